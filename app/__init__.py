@@ -1,0 +1,1 @@
+"""thetaline: multidimensional adaptive testing as a service."""

@@ -1,0 +1,1 @@
+"""The testing engine: arrays in, arrays out, with no database, clock or hidden randomness."""

@@ -1,0 +1,28 @@
+"""The base of everything that users send: nothing unknown, coerced or non-finite gets in."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        strict=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+    )
+
+
+def _one_line(text: str) -> str:
+    if _CONTROL_CHARACTER.search(text):
+        raise ValueError("must not hold control characters, such as a tab or a line break")
+    return text
+
+
+Label = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_one_line)]
+"""A name or an id that a person chose."""
