@@ -1,0 +1,94 @@
+"""The part of a design that says how ability is estimated."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from app.engine.item import MAX_DIMENSIONS
+from app.errors import Invalid
+from app.schema import Schema
+
+MAX_GRID_NODES = 250_000
+_VARIANCE_RANGE = (1e-6, 1e6)
+
+_Coordinate = Annotated[float, Field(ge=-1000, le=1000)]
+_Row = Annotated[list[float], Field(max_length=MAX_DIMENSIONS)]
+
+
+class Prior(Schema):
+    """A normal prior. A part that is left out comes from the test, or else from N(0, I)."""
+
+    mean: list[_Coordinate] = Field(default_factory=list, max_length=MAX_DIMENSIONS)
+    covariance: list[_Row] = Field(default_factory=list, max_length=MAX_DIMENSIONS)
+
+    @classmethod
+    def standard(cls, dimensions: int) -> Self:
+        return cls(mean=[0.0] * dimensions, covariance=np.eye(dimensions).tolist())
+
+    @model_validator(mode="after")
+    def _is_a_covariance(self) -> Self:
+        if not self.covariance:
+            return self
+        if any(len(row) != len(self.covariance) for row in self.covariance):
+            raise ValueError("covariance must be a square matrix")
+        matrix = np.array(self.covariance)
+        low, high = _VARIANCE_RANGE
+        if np.abs(matrix).max() > high:
+            raise ValueError(f"covariance must hold no value above {high:g}")
+        if not np.allclose(matrix, matrix.T, rtol=1e-9, atol=1e-12):
+            raise ValueError("covariance must be symmetric")
+        if (smallest := np.linalg.eigvalsh(matrix)[0]) < low:
+            raise ValueError(
+                f"covariance must be positive definite, but its smallest eigenvalue is "
+                f"{smallest:.3g} (at least {low:g} is needed)"
+            )
+        return self
+
+    def filled_from(self, default: "Prior") -> "Prior":
+        dimensions = len(default.mean)
+        for name, part in (("mean", self.mean), ("covariance", self.covariance)):
+            if part and len(part) != dimensions:
+                raise Invalid(
+                    f"prior.{name} has {len(part)} dimensions, but the bank has {dimensions}."
+                )
+        return Prior(
+            mean=self.mean or default.mean, covariance=self.covariance or default.covariance
+        )
+
+
+class Grid(Schema):
+    """Equally spaced points on each dimension. It clips estimates at its edges."""
+
+    min: _Coordinate
+    max: _Coordinate
+    points: int = Field(ge=2, le=MAX_GRID_NODES)
+
+    @model_validator(mode="after")
+    def _has_width(self) -> Self:
+        if self.min >= self.max:
+            raise ValueError("min must be below max")
+        return self
+
+
+class Estimation(Schema):
+    method: Literal["eap", "map", "mle", "wle"] = "eap"
+    prior: Prior = Prior()
+    grid: Grid | None = None
+    """Forces a fixed grid, as in the MSTR-IE paper. Without it, accuracy needs no tuning."""
+
+    def resolved(self, dimensions: int) -> "Estimation":
+        """With the prior filled in, or refused if it does not suit a bank of these dimensions."""
+        if self.method == "wle" and dimensions > 1:
+            raise Invalid(
+                f"estimation.method wle needs a bank of one dimension, and this has {dimensions}; "
+                "use eap, map or mle."
+            )
+        if self.grid and self.grid.points**dimensions > MAX_GRID_NODES:
+            raise Invalid(
+                f"estimation.grid has {self.grid.points}^{dimensions} nodes, and the limit is "
+                f"{MAX_GRID_NODES:,}; use at most {int(MAX_GRID_NODES ** (1 / dimensions))} "
+                "points, or leave the grid out."
+            )
+        prior = self.prior.filled_from(Prior.standard(dimensions))
+        return self.model_copy(update={"prior": prior})
