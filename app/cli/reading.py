@@ -1,0 +1,102 @@
+"""The reading options, for every command that takes a bank file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from app.bankfiles import BankReading
+
+_PANEL = "Reading the bank"
+
+BankFile = Annotated[
+    Path,
+    typer.Argument(
+        exists=True, dir_okay=False, metavar="BANK", help="A table, parameter file or JSON bank."
+    ),
+]
+Scale = Annotated[
+    float | None,
+    typer.Option(
+        help="The constant D in D·a(θ − b): 1 for the logistic metric, 1.7 for the normal.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Model = Annotated[
+    str | None,
+    typer.Option(
+        help="The model of items with more than two categories: graded or gpcm.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Columns = Annotated[
+    str | None,
+    typer.Option(
+        help="Which column is which, such as id=CO_ITEM,a=NU_PARAM_A,b=NU_PARAM_B.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Where = Annotated[
+    str | None,
+    typer.Option(
+        help="Keep only the rows with these values, such as SG_AREA=MT.", rich_help_panel=_PANEL
+    ),
+]
+Sheet = Annotated[
+    str | None,
+    typer.Option(
+        help="The worksheet to read, by name or by number from 1.", rich_help_panel=_PANEL
+    ),
+]
+Attributes = Annotated[
+    Path | None,
+    typer.Option(
+        exists=True,
+        dir_okay=False,
+        help="A table of item attributes, joined on the item id.",
+        rich_help_panel=_PANEL,
+    ),
+]
+
+
+def file_bytes(path: Path) -> bytes:
+    """Enough of the file for the reader to take it, or to see that it is too large."""
+    from app.bankfiles import MAX_FILE_BYTES
+
+    with path.open("rb") as file:
+        return file.read(MAX_FILE_BYTES + 1)
+
+
+def show_notes(notes: list[str]) -> None:
+    for note in notes:
+        typer.echo(f"Note: {note}", err=True)
+
+
+def load_bank(
+    path: Path,
+    scale: float | None = None,
+    model: str | None = None,
+    columns: str | None = None,
+    where: str | None = None,
+    sheet: str | None = None,
+    attributes: Path | None = None,
+) -> "BankReading":
+    """Reads the bank, and prints the reader's notes on stderr."""
+    from pydantic import ValidationError
+
+    from app.bankfiles import ReadingOptions, read_bank
+    from app.errors import Invalid, validation_causes
+
+    try:
+        options = ReadingOptions(
+            scale=scale, model=model, columns=columns, where=where, sheet=sheet
+        )
+    except ValidationError as error:
+        causes = validation_causes(error.errors())
+        raise Invalid.listing("The reading options were refused", causes) from None
+    reading = read_bank(
+        file_bytes(path), path.name, options, file_bytes(attributes) if attributes else None
+    )
+    show_notes(reading.notes)
+    return reading

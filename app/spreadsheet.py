@@ -1,0 +1,33 @@
+"""CSV for spreadsheets and R, in which users' text is never taken for a formula."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+_CHUNK_CHARACTERS = 65_536
+# Text that already starts with apostrophes gets one more, so that the guard can be undone.
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
+
+
+def guarded(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    """Chunks of whole lines. None is an empty cell, and floats read back exactly."""
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    writer.writerow(map(guarded, header))
+    for row in rows:
+        writer.writerow([guarded(cell) if isinstance(cell, str) else cell for cell in row])
+        if buffer.tell() >= _CHUNK_CHARACTERS:
+            yield buffer.getvalue()
+            buffer.seek(0)
+            buffer.truncate()
+    if buffer.tell():
+        yield buffer.getvalue()
