@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from app.engine.item import Item
+from app.engine.parameters import Parameters
 from app.errors import Invalid, TooLarge
 
 MAX_ITEMS = 100_000
@@ -39,3 +40,7 @@ class Bank:
     @cached_property
     def ids(self) -> list[str]:
         return [item.id for item in self.items]
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters(self.items)
