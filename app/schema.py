@@ -1,7 +1,7 @@
 """The base of everything that users send: nothing unknown, coerced or non-finite gets in."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -16,6 +16,11 @@ class Schema(BaseModel):
         allow_inf_nan=False,
         use_attribute_docstrings=True,
     )
+
+    def with_defaults(self, **defaults: object) -> Self:
+        """Defaults that depend on other values, for the fields that the user left out."""
+        given = self.model_fields_set
+        return self.model_copy(update={k: v for k, v in defaults.items() if k not in given})
 
 
 def _one_line(text: str) -> str:

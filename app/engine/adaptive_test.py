@@ -1,0 +1,145 @@
+"""A bank and a design, ready to run. Live delivery and simulation both drive this.
+
+cohort = test.enrol(seeds);  exposure.sessions_started += len(cohort)
+test.serve(cohort, exposure)                 the next item for each examinee
+...                                          their scores go into cohort.scores
+test.estimate(cohort)
+test.stop_reasons(cohort, exposure)          who has finished, and why
+test.end(cohort.items[finished], exposure)   the counts, and K
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine import bends
+from app.engine.arrays import Bools, Floats, Ints
+from app.engine.bank import Bank
+from app.engine.cohort import NONE, Cohort
+from app.engine.design import Design
+from app.engine.draws import Purpose, Seeds, uniforms
+from app.engine.estimation import Estimator, Priors
+from app.engine.exposure import Exposure, record_ended
+from app.engine.field_test import FieldTestItem, least_served
+from app.engine.item import Item
+from app.engine.selection.picker import Picker
+from app.engine.stopping import Goals
+from app.engine.strata import Strata
+
+# Picks are made this many at a time, which bounds memory and keeps the exposure they see fresh.
+_PICKS_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Picks:
+    items: Ints  # (n,), NONE where the pool has nothing left
+    costs: Ints  # (n,), 0 unless a rule was bent; `bends.bent_rules` names them
+
+
+class AdaptiveTest:
+    """Immutable, and safe to share between threads."""
+
+    def __init__(self, bank: Bank, design: Design, strata: Strata | None = None) -> None:
+        self.bank = bank
+        self.design = design = design.resolved(bank)
+        self.strata = strata or Strata.of(bank.parameters.slopes, design.selection.strata)
+        self.estimator = Estimator(bank.parameters, design.estimation)
+        trial = design.field_test
+        self.pool: tuple[Item | FieldTestItem, ...] = bank.items + tuple(
+            trial.items if trial else ()
+        )
+        """Everything that can be served: the bank's items, then the field-test items."""
+        self.index = {item.id: i for i, item in enumerate(self.pool)} if trial else bank.index
+        self.positions = design.length + (trial.count if trial else 0)
+        self._goals = Goals(design.stopping, design.reporting.scales, design.length)
+        self._picker = Picker(bank, design, self.strata, self._goals)
+
+    def enrol(self, seeds: Seeds) -> Cohort:
+        """Examinees who have seen nothing yet, under the design's prior."""
+        count, prior = len(seeds), self.design.estimation.prior
+        mean = np.tile(prior.mean, (count, 1))
+        covariance = np.tile(prior.covariance, (count, 1, 1))
+        return Cohort(
+            seeds=seeds,
+            items=np.full((count, self.positions), NONE),
+            scores=np.full((count, self.positions), NONE),
+            is_field_test=np.zeros((count, self.positions), dtype=np.bool_),
+            prior_mean=mean,
+            prior_covariance=covariance,
+            theta=mean.copy(),
+            covariance=covariance.copy(),
+            estimator=np.full(count, "eap"),
+            histories=np.full(count, None),
+            plans=np.full(count, None),
+        )
+
+    def estimate(self, cohort: Cohort, tally: Floats | None = None) -> None:
+        """Bring the estimates up to date. A running `estimator.tally` makes that quicker."""
+        priors = Priors(cohort.prior_mean, cohort.prior_covariance)
+        estimates = self.estimator.estimate(cohort.responses, priors, tally)
+        cohort.theta[:] = estimates.theta
+        cohort.covariance[:] = estimates.covariance
+        cohort.estimator[:] = estimates.estimator
+
+    def serve(self, cohort: Cohort, exposure: Exposure) -> Picks:
+        """Give everyone a next item, and count it."""
+        picks = Picks(np.full(len(cohort), NONE), np.zeros(len(cohort), dtype=np.int64))
+        trial = self._field_test_due(cohort, exposure)
+        for row in np.flatnonzero(trial).tolist():
+            picks.items[row] = self._serve_field_test(cohort, row, exposure)
+        scored = np.flatnonzero(~trial)
+        for start in range(0, len(scored), _PICKS_AT_ONCE):
+            rows = scored[start : start + _PICKS_AT_ONCE]
+            group = cohort if len(rows) == len(cohort) else cohort[rows]
+            picks.items[rows], picks.costs[rows] = self._picker.pick(group, exposure)
+            cohort.plans[rows] = group.plans
+
+        picks.costs[picks.items == NONE] = 0
+        for cost in picks.costs[picks.costs > 0].tolist():
+            exposure.relaxations += 1
+            exposure.relaxations_by_rule.update(bends.bent_rules(cost))
+        everyone, position = np.arange(len(cohort)), cohort.served
+        cohort.items[everyone, position] = picks.items
+        cohort.is_field_test[everyone, position] = trial
+        return picks
+
+    def stop_reasons(self, cohort: Cohort, exposure: Exposure) -> NDArray[np.object_]:
+        """Each examinee's StopReason, or None for those who go on."""
+        answered = cohort.answered
+        reasons = np.full(len(cohort), None)
+        reasons[answered >= self.design.length] = "length"
+        for reason, share in self._goals.shares(cohort).items():
+            reasons[(share >= 1) & (answered >= self.design.stopping.min_length)] = reason
+        reasons[self._field_test_due(cohort, exposure)] = None
+        return reasons
+
+    def end(self, items: Ints, exposure: Exposure) -> None:
+        """Count sessions as ended, in order. `items` (n, J) is what each was shown."""
+        record_ended(exposure, self.design.exposure, items, len(self.bank))
+
+    def _field_test_due(self, cohort: Cohort, exposure: Exposure) -> Bools:
+        if not self.design.field_test:
+            return np.zeros(len(cohort), dtype=np.bool_)
+        due = self.design.field_test.due(cohort, self.design.stopping.min_length)
+        for row in np.flatnonzero(due).tolist():
+            due[row] = self._field_test_items_left(cohort, row, exposure).any()
+        return due
+
+    def _field_test_items_left(self, cohort: Cohort, row: int, exposure: Exposure) -> Bools:
+        left = ~exposure.withdrawn
+        left[cohort.items[row, cohort.is_field_test[row]]] = False
+        if history := cohort.histories[row]:
+            for items in (history.excluded, *history.seen):
+                left[items] = False
+        left[: len(self.bank)] = False
+        return left
+
+    def _serve_field_test(self, cohort: Cohort, row: int, exposure: Exposure) -> int:
+        one = cohort[row : row + 1]
+        draw = uniforms(one.seeds, Purpose.FIELD_TEST_ITEM, one.served).item()
+        item = least_served(
+            exposure.served, self._field_test_items_left(cohort, row, exposure), draw
+        )
+        exposure.served[item] += 1
+        return item

@@ -1,0 +1,47 @@
+"""A test's design: everything about it except the bank. Only the length is required."""
+
+from pydantic import Field
+
+from app.engine.bank import Bank
+from app.engine.estimation import Estimation
+from app.engine.exposure import ExposureControl
+from app.engine.field_test import FieldTest
+from app.engine.reporting import Reporting
+from app.engine.selection.settings import Selection
+from app.engine.stopping import Stopping
+from app.errors import Invalid
+from app.schema import Schema
+
+MAX_LENGTH = 500
+
+
+class Design(Schema):
+    length: int = Field(ge=1, le=MAX_LENGTH)
+    """How many scored items a test has: the most it can have, if `stopping` can end it sooner."""
+    selection: Selection = Selection()
+    exposure: ExposureControl = ExposureControl()
+    estimation: Estimation = Estimation()
+    stopping: Stopping = Stopping()
+    reporting: Reporting = Reporting()
+    field_test: FieldTest | None = None
+
+    def resolved(self, bank: Bank) -> "Design":
+        """With every default filled in, or refused if it cannot be delivered from this bank."""
+        if self.length > len(bank):
+            raise Invalid(
+                f"The length is {self.length}, but the bank has only {len(bank)} items. Under "
+                f"exposure control, length can be at most r_max × {len(bank)}."
+            )
+        for item in self.field_test.items if self.field_test else []:
+            if item.id in bank.index:
+                raise Invalid(f"Field-test item {item.id!r} has the id of an item in the bank.")
+        stopping = self.stopping.resolved(self.length, bank.dimensions, self.reporting.scales)
+        return self.model_copy(
+            update={
+                "selection": self.selection.resolved(self.length),
+                "exposure": self.exposure.resolved(self.length, len(bank)),
+                "estimation": self.estimation.resolved(bank.dimensions),
+                "stopping": stopping,
+                "reporting": self.reporting.resolved(stopping.min_length, bank.dimensions),
+            }
+        )

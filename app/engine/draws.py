@@ -1,0 +1,34 @@
+"""Random draws as a pure function of an examinee's seed.
+
+A draw can be made again at any time, on any worker, without being stored. Live seeds are secret.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.arrays import Floats, Ints
+
+Seeds = NDArray[np.uint64]
+
+
+class Purpose(IntEnum):
+    ELIGIBILITY = 1
+    RANDOM_PICK = 2
+    FIELD_TEST_POSITION = 3
+    FIELD_TEST_ITEM = 4
+    RESPONSE = 5
+    RESPONSE_TIME = 6
+
+
+def uniforms(seeds: Seeds, purpose: Purpose, counters: Ints) -> Floats:
+    """Independent U[0, 1) draws, one for each seed and counter (broadcast together).
+
+    This is output number `purpose · 2⁴⁸ + counter` of the SplitMix64 stream that starts at the seed
+    (Steele, Lea and Flood, 2014).
+    """
+    bits = seeds + (counters + (purpose << 48)).astype(np.uint64) * 0x9E3779B97F4A7C15
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return ((bits ^ (bits >> 31)) >> 11) * 2.0**-53

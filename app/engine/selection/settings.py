@@ -1,0 +1,50 @@
+"""The part of a design that says how items are chosen."""
+
+from itertools import pairwise
+from typing import Literal
+
+from pydantic import Field
+
+from app.engine.strata import even_stage_ends
+from app.errors import Invalid
+from app.schema import Schema
+
+MAX_STRATA = 50
+
+Method = Literal["mstr", "b-match", "random"]
+
+
+class Selection(Schema):
+    method: Method = "mstr"
+    strata: int = Field(default=4, ge=1, le=MAX_STRATA)
+    """The MSTR methods go through them in turn; the others use them only in reports."""
+    random_start: int = Field(default=0, ge=0)
+    """Opening items drawn at random from the whole bank: 3 by default for the MSTR methods."""
+    stage_ends: list[int] = Field(default_factory=list, max_length=MAX_STRATA)
+    """The last position of each stratum's stage. Even by default."""
+
+    @property
+    def is_stratified(self) -> bool:
+        return self.method.startswith("mstr")
+
+    def resolved(self, length: int) -> "Selection":
+        selection = self.with_defaults(
+            strata=len(self.stage_ends) or min(self.strata, length),
+            random_start=min(3, length) if self.is_stratified else 0,
+        )
+        if selection.random_start > length:
+            raise Invalid(f"selection.random_start must be at most the length, {length}.")
+        if selection.strata > length:
+            raise Invalid(
+                f"selection.strata is {selection.strata}, but each stratum needs at least one of "
+                f"the test's {length} items; use at most {length}."
+            )
+        even = even_stage_ends(length, selection.strata)
+        ends = self.stage_ends or even
+        rising = all(earlier < later for earlier, later in pairwise([0, *ends]))
+        if len(ends) != selection.strata or ends[-1] != length or not rising:
+            raise Invalid(
+                f"selection.stage_ends needs {selection.strata} rising positions, one for each "
+                f"stratum, that end at the length, such as {even}."
+            )
+        return selection.model_copy(update={"stage_ends": ends})

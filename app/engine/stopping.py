@@ -1,0 +1,103 @@
+"""When a test ends: at its length, at a precision, once a decision is safe, or on time."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from app.engine.arrays import Floats, Ints
+from app.engine.cohort import Cohort
+from app.engine.item import MAX_DIMENSIONS
+from app.engine.reporting import Scale
+from app.errors import Invalid
+from app.schema import Label, Schema
+
+StopReason = Literal[
+    "length", "precision", "classification", "pool_exhausted", "finished", "time_limit", "idle"
+]
+
+MAX_SECONDS = 366 * 86_400
+
+_TargetError = Annotated[float, Field(ge=0.001, le=1000)]
+_Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS)]
+
+
+class Cut(Schema):
+    at: float = Field(ge=-1e9, le=1e9)
+    scale: Label | None = None
+    """The reported scale that the cut is on. A bank of one dimension may leave it out to mean θ."""
+    confidence: float = Field(default=0.95, ge=0.51, le=0.99999)
+    """Stops once the examinee is this likely to be on the estimate's side of the cut."""
+
+
+class Stopping(Schema):
+    min_length: int = Field(default=1, ge=1)
+    """The test's length by default, unless `se` or `cut` is set."""
+    se: _TargetError | Annotated[list[_TargetError], Field(max_length=MAX_DIMENSIONS)] | None = None
+    """Stops once every standard error is this small: one target for all dimensions, or one each."""
+    cut: Cut | None = None
+    time_limit_seconds: _Seconds | None = None
+    idle_seconds: _Seconds = 86_400.0
+    """A session expires after this long without an answer."""
+
+    def resolved(self, length: int, dimensions: int, scales: list[Scale]) -> "Stopping":
+        if self.min_length > length:
+            raise Invalid(f"stopping.min_length ({self.min_length}) is above length ({length}).")
+        if isinstance(self.se, list) and len(self.se) != dimensions:
+            raise Invalid(
+                f"stopping.se has {len(self.se)} targets, but the bank has {dimensions} dimensions."
+            )
+        names = [scale.name for scale in scales]
+        if self.cut and self.cut.scale not in names and (self.cut.scale or dimensions > 1):
+            raise Invalid(
+                "stopping.cut.scale must name one of reporting.scales: "
+                f"{', '.join(names) or 'the design has none'}."
+            )
+        return self if self.can_end_early else self.with_defaults(min_length=length)
+
+    @property
+    def can_end_early(self) -> bool:
+        return self.se is not None or self.cut is not None
+
+    def deadline(self, last_activity: float, extra_time: float = 0) -> tuple[float, StopReason]:
+        """When a session expires, and why. All times are seconds since it started."""
+        idle = last_activity + self.idle_seconds + extra_time
+        if self.time_limit_seconds is not None and self.time_limit_seconds + extra_time <= idle:
+            return self.time_limit_seconds + extra_time, "time_limit"
+        return idle, "idle"
+
+
+@dataclass(frozen=True)
+class Goals:
+    """How near each examinee is to a reason for stopping early."""
+
+    stopping: Stopping
+    scales: list[Scale]
+    length: int
+
+    def shares(self, cohort: Cohort) -> dict[StopReason, Floats]:
+        """For each goal, the share gathered of the information that it needs; at 1 it is met."""
+        shares: dict[StopReason, Floats] = {}
+        if self.stopping.se is not None:
+            variance = np.diagonal(cohort.covariance, axis1=1, axis2=2)
+            shares["precision"] = (np.square(self.stopping.se) / variance).min(axis=1)
+        if cut := self.stopping.cut:
+            scale = next((s for s in self.scales if s.name == cut.scale), Scale(name="theta"))
+            score, error = scale.exact(cohort.theta, cohort.covariance)
+            margin = NormalDist().inv_cdf(cut.confidence) * error
+            shares["classification"] = ((score - cut.at) / margin) ** 2
+        return shares
+
+    def progress(self, cohort: Cohort, position: Ints) -> Ints:
+        """The position in a full-length test that is as far along as each examinee is.
+
+        The strata follow this, so that a test which ends early still passes through them all.
+        """
+        if not self.stopping.can_end_early:
+            return position
+        share = np.max(list(self.shares(cohort).values()), axis=0)
+        share = np.minimum(share, position / self.stopping.min_length)
+        progress: Ints = np.ceil(share * self.length).clip(position, self.length).astype(np.int64)
+        return np.where(position == 1, 1, progress)
