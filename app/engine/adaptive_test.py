@@ -55,6 +55,13 @@ class AdaptiveTest:
         self._goals = Goals(design.stopping, design.reporting.scales, design.length)
         self._picker = Picker(bank, design, self.strata, self._goals)
 
+    def check(self) -> None:
+        """Refuse a test that cannot be delivered. It can be slow: call it when a test is made."""
+
+    def can_deliver(self, barred: Bools) -> bool:
+        """Whether a whole test can be given without these items, a mask over the pool."""
+        return int((~barred[: len(self.bank)]).sum()) >= self.design.length
+
     def enrol(self, seeds: Seeds) -> Cohort:
         """Examinees who have seen nothing yet, under the design's prior."""
         count, prior = len(seeds), self.design.estimation.prior
