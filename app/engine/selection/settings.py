@@ -11,7 +11,13 @@ from app.schema import Schema
 
 MAX_STRATA = 50
 
-Method = Literal["mstr", "b-match", "random"]
+Method = Literal["mstr", "mstr-refined", "b-match", "d-optimal", "a-optimal", "random"]
+
+# Each option that only some methods have, with its default under each of them.
+_OPTIONS: dict[str, dict[Method, object]] = {
+    "stage_ends": {"mstr": [], "mstr-refined": []},
+    "use_prior": {"mstr-refined": False, "d-optimal": True, "a-optimal": True},
+}
 
 
 class Selection(Schema):
@@ -21,19 +27,24 @@ class Selection(Schema):
     random_start: int = Field(default=0, ge=0)
     """Opening items drawn at random from the whole bank: 3 by default for the MSTR methods."""
     stage_ends: list[int] = Field(default_factory=list, max_length=MAX_STRATA)
-    """The last position of each stratum's stage. Even by default."""
+    """The last position of each stratum's stage, for the MSTR methods. Even by default."""
+    use_prior: bool | None = None
+    """Adds the prior's precision to the information matrix. True by default for `d-optimal` and
+    `a-optimal`; false, as published, for `mstr-refined`."""
 
     @property
     def is_stratified(self) -> bool:
         return self.method.startswith("mstr")
 
     def resolved(self, length: int) -> "Selection":
-        selection = self.with_defaults(
+        selection = self._with_options().with_defaults(
             strata=len(self.stage_ends) or min(self.strata, length),
             random_start=min(3, length) if self.is_stratified else 0,
         )
         if selection.random_start > length:
             raise Invalid(f"selection.random_start must be at most the length, {length}.")
+        if not self.is_stratified:
+            return selection
         if selection.strata > length:
             raise Invalid(
                 f"selection.strata is {selection.strata}, but each stratum needs at least one of "
@@ -48,3 +59,16 @@ class Selection(Schema):
                 f"stratum, that end at the length, such as {even}."
             )
         return selection.model_copy(update={"stage_ends": ends})
+
+    def _with_options(self) -> "Selection":
+        filled = {}
+        for name, defaults in _OPTIONS.items():
+            if getattr(self, name) in (None, []):
+                if self.method in defaults:
+                    filled[name] = defaults[self.method]
+            elif self.method not in defaults:
+                raise Invalid(
+                    f"selection.{name} does not apply to method {self.method}. Leave it out, or "
+                    f"use {' or '.join(defaults)}."
+                )
+        return self.model_copy(update=filled)

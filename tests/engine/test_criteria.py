@@ -1,0 +1,241 @@
+import json
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import pytest
+
+from app.engine.adaptive_test import AdaptiveTest
+from app.engine.bank import Bank
+from app.engine.design import Design
+from app.engine.exposure import Exposure
+from app.engine.item import Item
+from app.engine.selection.criteria import CRITERIA
+from app.engine.selection.settings import Method
+from app.errors import Invalid
+
+ORACLES = sorted((Path(__file__).parents[1] / "data" / "oracle").glob("*.json"))
+RULES = {
+    "Drule": ("d-optimal", False),
+    "DPrule": ("d-optimal", True),
+    "Arule": ("a-optimal", False),
+    "APrule": ("a-optimal", True),
+    "MI": ("d-optimal", True),
+}
+MATRIX_METHODS = ["d-optimal", "a-optimal", "mstr-refined"]
+
+
+def bank_of(slopes, intercepts=None):
+    intercepts = np.zeros(len(slopes)) if intercepts is None else intercepts
+    return Bank(
+        [
+            Item(id=str(i), slopes=list(map(float, a)), intercepts=[float(d)])
+            for i, (a, d) in enumerate(zip(slopes, intercepts, strict=True))
+        ]
+    )
+
+
+def mixed_bank(dimensions, size=40):
+    rng = np.random.default_rng(dimensions)
+    kinds = [
+        {"intercepts": [0.3]},
+        {"intercepts": [-0.5], "lower": 0.2, "upper": 0.95},
+        {"model": "graded", "intercepts": [1.0, -0.2, -1.5]},
+        {"model": "gpcm", "intercepts": [0.4, -0.3]},
+    ]
+    return Bank(
+        [
+            Item(id=str(i), slopes=rng.uniform(-0.5, 2, dimensions).tolist(), **kinds[i % 4])
+            for i in range(size)
+        ]
+    )
+
+
+def examinee(bank, selection, answered, theta, prior=None):
+    """The test, and a cohort of one who has answered these items."""
+    design = {
+        "length": len(bank),
+        "selection": selection,
+        "exposure": {"method": "none"},
+        "estimation": {"prior": prior or {}},
+    }
+    test = AdaptiveTest(bank, Design.model_validate(design))
+    cohort = test.enrol(np.zeros(1, dtype=np.uint64))
+    cohort.items[0, : len(answered)] = answered
+    cohort.scores[0, : len(answered)] = 0
+    cohort.theta[0] = theta
+    return test, cohort
+
+
+def merits(test, cohort):
+    criterion = CRITERIA[test.design.selection.method](test.bank.parameters, test.design)
+    return criterion(cohort, Exposure.untouched(len(test.bank)))[0]
+
+
+def item_matrices(bank, theta):
+    slopes = bank.parameters.slopes
+    weights = bank.parameters.information(slopes @ theta)
+    return weights[:, None, None] * slopes[:, :, None] * slopes[:, None]
+
+
+def oracle_bank(oracle):
+    model = oracle["model"] if oracle["model"] in ("graded", "gpcm") else "dichotomous"
+    return Bank(
+        [
+            Item(
+                id=str(i),
+                model=model,
+                slopes=item["a"],
+                intercepts=item["d"],
+                lower=item["g"] or 0,
+                upper=item["u"] or 1,
+            )
+            for i, item in enumerate(oracle["bank"])
+        ]
+    )
+
+
+@pytest.mark.parametrize("path", ORACLES, ids=lambda path: path.stem)
+def test_the_top_three_items_and_their_values_are_mirtcats(path):
+    oracle = json.loads(path.read_text())
+    bank = oracle_bank(oracle)
+    prior = {"mean": oracle["prior"]["mean"], "covariance": oracle["prior"]["cov"]}
+    compared = 0
+    for case in oracle["cases"]:
+        theta, answered = np.array(case["map"]["theta"], ndmin=1), case["items"]
+        for rule, expected in case["next_item"].items():
+            if rule not in RULES or f"next_item.{rule}" in (case.get("skip") or {}):
+                continue
+            method, use_prior = RULES[rule]
+            selection = {"method": method, "use_prior": use_prior}
+            test, cohort = examinee(bank, selection, answered, theta, prior)
+            merit = merits(test, cohort)
+            merit[answered] = -np.inf
+            top = np.argsort(-merit)[:3]
+            matrix = item_matrices(bank, theta)[answered].sum(axis=0)
+            matrix += use_prior * np.linalg.inv(prior["covariance"])
+            assert top.tolist() == expected["top3_items"], rule
+            assert test.serve(cohort, Exposure.untouched(len(bank))).items == expected["item"]
+            compared += 1
+            if np.linalg.matrix_rank(matrix) < bank.dimensions:
+                continue  # A change from a determinant of 0, or an infinite trace, has no size.
+            values = merit[top]
+            if rule.startswith("D"):
+                values = np.linalg.det(matrix) * (1 + values)
+            elif rule.startswith("A"):
+                values = np.trace(np.linalg.inv(matrix)) - values
+            assert values == pytest.approx(expected["top3_values"], rel=1e-5), rule
+    assert compared >= len(oracle["cases"])
+
+
+@pytest.mark.parametrize("dimensions", [2, 3, 7, 12])
+@pytest.mark.parametrize("use_prior", [True, False])
+def test_the_rank_one_update_equals_a_determinant_and_an_inverse_for_each_item(
+    dimensions, use_prior
+):
+    bank, answered = mixed_bank(dimensions), list(range(30))
+    theta = np.linspace(-0.4, 0.4, dimensions)
+    own_prior = 0.5 * np.eye(dimensions) + 0.3
+    each = item_matrices(bank, theta)
+    before = each[answered].sum(axis=0) + use_prior * np.linalg.inv(own_prior)
+    expected = {
+        "d-optimal": np.linalg.det(before + each) / np.linalg.det(before) - 1,
+        "a-optimal": np.linalg.trace(np.linalg.inv(before) - np.linalg.inv(before + each)),
+    }
+    for method, values in expected.items():
+        test, cohort = examinee(bank, {"method": method, "use_prior": use_prior}, answered, theta)
+        cohort.prior_covariance[0] = own_prior
+        assert merits(test, cohort) == pytest.approx(values, rel=1e-7)
+
+
+@pytest.mark.parametrize("method", ["d-optimal", "a-optimal"])
+def test_with_no_prior_and_no_answers_the_most_informative_item_comes_first(method):
+    bank = mixed_bank(5)
+    merit = merits(*examinee(bank, {"method": method, "use_prior": False}, [], 0))
+    information = np.linalg.trace(item_matrices(bank, np.zeros(5)))
+    assert merit.argsort().tolist() == information.argsort().tolist()
+
+
+@pytest.mark.parametrize("method", MATRIX_METHODS)
+def test_a_singular_matrix_prefers_a_new_direction_and_still_ranks_the_old_one(method):
+    old = np.array([0.3, 0.7, 1.1])
+    bank = bank_of([old, 0.999 * old, 1.001 * old, 3 * old, [0.2, 0.1, 0]])
+    merit = merits(*examinee(bank, {"method": method, "use_prior": False}, [0], 0))
+    assert merit.argsort().tolist() == [1, 0, 2, 3, 4]
+
+
+@pytest.mark.parametrize("method", MATRIX_METHODS)
+@pytest.mark.parametrize("answers", [1, 5, 11])
+def test_a_singular_matrix_ranks_alike_however_the_axes_are_turned(method, answers):
+    rng = np.random.default_rng(answers)
+    slopes = rng.normal(size=(60, 12))
+    turn = np.linalg.qr(rng.normal(size=(12, 12)))[0]
+    selection = {"method": method, "use_prior": False}
+    plain, turned = (
+        merits(*examinee(bank_of(a), selection, range(answers), 0))[answers:]
+        for a in (slopes, slopes @ turn)
+    )
+    assert plain.argsort().tolist() == turned.argsort().tolist()
+
+
+@pytest.mark.parametrize("method", get_args(Method))
+@pytest.mark.parametrize("dimensions", [1, 2, 12])
+@pytest.mark.parametrize("theta", [0, 900])
+def test_merits_are_finite_and_ignore_field_test_items(method, dimensions, theta):
+    bank = mixed_bank(dimensions)
+    test, cohort = examinee(bank, {"method": method}, [1, 2], theta)
+    without = merits(test, cohort)
+    cohort.items[0, 2], cohort.scores[0, 2], cohort.is_field_test[0, 2] = len(bank) + 3, 1, True
+    assert np.isfinite(without).all()
+    assert merits(test, cohort).tolist() == without.tolist()
+
+
+def test_the_refined_method_ranks_by_equation_4_of_the_paper_with_pq_at_a_quarter():
+    rng = np.random.default_rng(0)
+    slopes, intercepts, theta = rng.uniform(0, 2, (30, 2)), rng.normal(size=30), [0.5, -1]
+    p = 1 / (1 + np.exp(-slopes[:4] @ theta - intercepts[:4]))
+    a1, a2 = slopes.T
+    a, b, c = ((x[:4] * p * (1 - p)).sum() for x in (a1 * a1, a2 * a2, a1 * a2))
+    determinant = a * b - c**2 + (a * a2**2 + b * a1**2 - 2 * c * a1 * a2) / 4
+    merit = merits(
+        *examinee(bank_of(slopes, intercepts), {"method": "mstr-refined"}, range(4), theta)
+    )
+    assert (a * b - c**2) * (1 + merit) == pytest.approx(determinant)
+
+
+def test_the_refined_method_matches_difficulty_among_items_with_the_same_slopes():
+    bank = bank_of([[1, 2]] * 5, [6, 3, 0, -3, -6])
+    assert merits(*examinee(bank, {"method": "mstr-refined"}, [0], [1, 1])).argmax() == 3
+
+
+def resolved(selection, **rest):
+    design = Design.model_validate({"length": 6, "selection": selection, **rest})
+    return design.resolved(mixed_bank(2))
+
+
+@pytest.mark.parametrize(
+    ("method", "use_prior"),
+    [("d-optimal", True), ("a-optimal", True), ("mstr-refined", False), ("mstr", None)],
+)
+def test_the_prior_is_used_by_default_except_in_the_published_refinement(method, use_prior):
+    assert resolved({"method": method}).selection.use_prior is use_prior
+
+
+@pytest.mark.parametrize(
+    ("method", "option", "value"),
+    [
+        ("mstr", "use_prior", False),
+        ("random", "use_prior", True),
+        ("d-optimal", "stage_ends", [3, 6]),
+    ],
+)
+def test_an_option_of_another_method_is_refused(method, option, value):
+    with pytest.raises(Invalid, match=f"selection.{option} does not apply to method {method}"):
+        resolved({"method": method, option: value})
+
+
+@pytest.mark.parametrize("method", get_args(Method))
+def test_a_resolved_design_resolves_to_itself_after_a_dump(method):
+    design = resolved({"method": method})
+    again = Design.model_validate_json(design.model_dump_json()).resolved(mixed_bank(2))
+    assert again.model_dump() == design.model_dump()
