@@ -1,0 +1,44 @@
+"""How each examinee's session ended."""
+
+from typing import get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.adaptive_test import AdaptiveTest
+from app.engine.arrays import Ints
+from app.engine.cohort import NONE, Cohort
+from app.engine.stopping import StopReason
+
+STOP_REASONS: tuple[StopReason, ...] = get_args(StopReason)
+
+
+class Outcomes:
+    """A row for each of N examinees, in small types, since there may be millions."""
+
+    def __init__(self, test: AdaptiveTest, count: int, keep_responses: bool) -> None:
+        self._test = test
+        self.theta = np.zeros((count, test.bank.dimensions))
+        self.se = np.zeros((count, test.bank.dimensions))
+        self.length = np.zeros(count, dtype=np.int16)
+        """How many scored items were answered."""
+        self.stop_reason = np.zeros(count, dtype=np.int8)
+        """An index into STOP_REASONS."""
+        self.breaks_blueprint = np.zeros(count, dtype=np.bool_)
+        self.seconds = np.zeros(count, dtype=np.float32)
+        positions = test.positions if keep_responses else 0
+        self.items = np.full((count, positions), NONE, dtype=np.int32)
+        """Indexes into `test.pool`, in the order served. No columns unless responses are kept."""
+        self.scores = np.full((count, positions), NONE, dtype=np.int8)
+
+    @property
+    def is_reportable(self) -> NDArray[np.bool_]:
+        return self.length >= self._test.design.reporting.min_answers
+
+    def record(self, who: Ints, ended: Cohort, reasons: NDArray[np.object_]) -> None:
+        self.theta[who] = ended.theta
+        self.se[who] = np.sqrt(np.diagonal(ended.covariance, axis1=1, axis2=2))
+        self.length[who] = ended.answered
+        self.stop_reason[who] = [STOP_REASONS.index(reason) for reason in reasons]
+        if self.items.size:
+            self.items[who], self.scores[who] = ended.items, ended.scores

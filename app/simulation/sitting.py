@@ -1,0 +1,133 @@
+"""Takes examinees through a test, a fixed number at a time. Every rule is the engine's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.adaptive_test import AdaptiveTest
+from app.engine.arrays import Bools, Floats, Ints
+from app.engine.cohort import NONE, Cohort
+from app.engine.draws import Purpose, Seeds, uniforms
+from app.engine.estimation import Responses
+from app.engine.exposure import Exposure
+from app.simulation.examinees import Examinees, response_seconds
+from app.simulation.outcomes import Outcomes
+
+Progress = Callable[[float], object]
+"""Told the share done, from 0 to 1, after every step. It may raise to cancel the run."""
+
+# Those in flight step in rooms of this many, which bounds the size of the working arrays.
+_ROOM_SIZE = 256
+# Past this, estimates are made from the responses each time, which is slower but takes no memory.
+_MAX_TALLY_BYTES = 256 * 2**20
+
+
+@dataclass
+class _Room:
+    who: Ints
+    cohort: Cohort
+    tally: Floats | None
+
+    def keep(self, rows: Bools) -> None:
+        self.who, self.cohort = self.who[rows], self.cohort[rows]
+        self.tally = None if self.tally is None else self.tally[rows]
+
+
+@dataclass
+class Sitting:
+    test: AdaptiveTest
+    examinees: Examinees
+    seeds: Seeds
+    exposure: Exposure
+    outcomes: Outcomes
+    seconds_per_item: float | None = None
+    _started: int = 0
+    _positions_passed: int = 0
+
+    def run(self, in_flight: int, progress: Progress | None = None) -> None:
+        in_flight = min(in_flight, len(self.examinees))
+        blank = self.test.estimator.tally(Responses(np.zeros((1, 1), int), np.full((1, 1), NONE)))
+        keeps_tally = in_flight * blank.nbytes <= _MAX_TALLY_BYTES
+        rooms = []
+        for first in range(0, in_flight, _ROOM_SIZE):
+            who, cohort = self._admit(min(_ROOM_SIZE, in_flight - first))
+            rooms.append(_Room(who, cohort, blank.repeat(len(who), 0) if keeps_tally else None))
+        while rooms := [room for room in rooms if len(room.who)]:
+            for room in rooms:
+                reasons = self._step(room)
+                if (ended := reasons.astype(np.bool_)).any():
+                    self._end(room, ended, reasons[ended])
+                    self._refill(room, ended)
+                if progress:
+                    progress(self._positions_passed / (len(self.examinees) * self.test.positions))
+
+    def _admit(self, count: int) -> tuple[Ints, Cohort]:
+        who = np.arange(self._started, self._started + count)
+        cohort = self.test.enrol(self.seeds[who])
+        cohort.histories[:] = self.examinees.histories(who)
+        self._started += count
+        self.exposure.sessions_started += count
+        return who, cohort
+
+    def _step(self, room: _Room) -> NDArray[np.object_]:
+        """Serves everyone an item and takes the answers. Gives each one's StopReason, or None."""
+        test, cohort = self.test, room.cohort
+        position = cohort.served
+        items = test.serve(cohort, self.exposure).items
+        exhausted = items == NONE
+        self._positions_passed += len(items) - int(exhausted.sum())
+        scores = self._scores(room, items)
+        expiries = self._expiries(room, items)
+        scores[list(expiries)] = NONE
+        cohort.scores[np.arange(len(cohort)), position] = scores
+        if room.tally is not None:
+            counted = np.where(items < len(test.bank), scores, NONE)
+            room.tally += test.estimator.tally(Responses(items[:, None], counted[:, None]))
+        test.estimate(cohort, room.tally)
+        reasons = test.stop_reasons(cohort, self.exposure)
+        reasons[exhausted] = "pool_exhausted"
+        reasons[list(expiries)] = list(expiries.values())
+        return reasons
+
+    def _scores(self, room: _Room, items: Ints) -> Ints:
+        bank, seeds = self.test.bank, room.cohort.seeds
+        in_bank = items.clip(0, len(bank) - 1)
+        scores = self.examinees.answer(room.who, seeds, in_bank, bank.parameters)
+        scores[items == NONE] = NONE
+        # A field-test item has no parameters yet, so each of its scores is as likely as another.
+        for row in np.flatnonzero(items >= len(bank)):
+            draw = uniforms(seeds[[row]], Purpose.RESPONSE, items[[row]]).item()
+            scores[row] = int(draw * self.test.pool[items[row]].categories)
+        return scores
+
+    def _expiries(self, room: _Room, items: Ints) -> dict[int, str]:
+        """Runs the clocks. Gives the rows whose answer came too late, each with its reason."""
+        if self.seconds_per_item is None:
+            return {}
+        taken = response_seconds(room.cohort.seeds, items, self.seconds_per_item)
+        before = self.outcomes.seconds[room.who]
+        after = before + taken * (items != NONE)
+        expiries: dict[int, str] = {}
+        for row, last_activity in enumerate(before.tolist()):
+            deadline, reason = self.test.design.stopping.deadline(last_activity)
+            if after[row] > deadline:
+                after[row], expiries[row] = deadline, reason
+        self.outcomes.seconds[room.who] = after
+        return expiries
+
+    def _end(self, room: _Room, rows: Bools, reasons: NDArray[np.object_]) -> None:
+        ended = room.cohort[rows]
+        self.test.end(ended.items, self.exposure)
+        self.outcomes.record(room.who[rows], ended, reasons)
+        self._positions_passed += int((ended.items == NONE).sum())
+
+    def _refill(self, room: _Room, vacant: Bools) -> None:
+        rows = np.flatnonzero(vacant)[: len(self.examinees) - self._started]
+        room.who[rows], room.cohort[rows] = self._admit(len(rows))
+        if room.tally is not None:
+            room.tally[rows] = 0
+        vacant[rows] = False
+        if vacant.any():
+            room.keep(~vacant)
