@@ -1,9 +1,10 @@
 """A calibrated item in its one stored form: slopes and intercepts in the logistic metric."""
 
-import json
+import math
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
+import orjson
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from app.schema import Label, Schema
@@ -13,6 +14,7 @@ MAX_CATEGORIES = 32
 MAX_SLOPE = 50
 MAX_INTERCEPT = 1000
 MAX_CONTENT_BYTES = 65_536
+MAX_CONTENT_DEPTH = 32
 
 Model = Literal["dichotomous", "graded", "gpcm"]
 Attribute = bool | int | float | str
@@ -20,14 +22,25 @@ Attribute = bool | int | float | str
 
 def check_storable(value: JsonValue) -> None:
     """Refuse what Python's JSON allows but PostgreSQL and other JSON readers do not."""
+    _check_parts(value, depth=0)
     try:
-        text = json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-    except ValueError:
-        raise ValueError("must not hold NaN, infinity or broken Unicode") from None
-    if b"\\u0000" in text.replace(b"\\\\", b""):
-        raise ValueError("must not hold the NUL character")
-    if len(text) > MAX_CONTENT_BYTES:
+        size = len(orjson.dumps(value))
+    except TypeError:
+        raise ValueError("must not hold broken Unicode, or an integer beyond 64 bits") from None
+    if size > MAX_CONTENT_BYTES:
         raise ValueError(f"is larger than {MAX_CONTENT_BYTES:,} bytes; keep a link to it instead")
+
+
+def _check_parts(value: JsonValue, depth: int) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("must not hold NaN or infinity")
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("must not hold the NUL character")
+    if isinstance(value, dict | list):
+        if depth >= MAX_CONTENT_DEPTH:
+            raise ValueError(f"must not be nested more than {MAX_CONTENT_DEPTH} deep")
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check_parts(part, depth + 1)
 
 
 class Item(Schema):
