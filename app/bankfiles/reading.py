@@ -1,23 +1,31 @@
-"""From a plain CSV file of dichotomous items to a bank, and back."""
+"""From a file to a bank: all of it, or a refusal that names every bad line."""
 
-import csv
+import json
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from app.bankfiles.options import OptionNeeded, ReadingOptions
-from app.engine.bank import Bank
+from pydantic import ValidationError
+
+from app.bankfiles.attributes import is_content, join_attributes
+from app.bankfiles.cells import is_number, key, numbers_among
+from app.bankfiles.columns import ATTRIBUTE, ColumnReading, assign_columns
+from app.bankfiles.conventions import settle_conventions
+from app.bankfiles.delimited import decode
+from app.bankfiles.items import build_items
+from app.bankfiles.layouts import ID_NAMES, role_of
+from app.bankfiles.limits import MAX_BANK_COLUMNS, MAX_ROWS, check_count, check_size
+from app.bankfiles.oddities import oddities
+from app.bankfiles.options import OptionNeeded, ReadingOptions, pairs_text, parse_pairs
+from app.bankfiles.parameters import RowReader
+from app.bankfiles.programs import from_winsteps, is_winsteps, read_program_file
+from app.bankfiles.table import Table, read_table
+from app.bankfiles.wording import Fault, listed, quoted, refuse
+from app.bankfiles.workbook import is_workbook
+from app.engine.bank import MAX_ITEMS, Bank
 from app.engine.item import Item
-from app.errors import Invalid
-from app.spreadsheet import csv_text
+from app.errors import Invalid, validation_causes
 
-MAX_FILE_BYTES = 50 * 2**20
-
-
-@dataclass(frozen=True)
-class ColumnReading:
-    name: str
-    read_as: str
+_JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[{\]])')
 
 
 @dataclass(frozen=True)
@@ -30,24 +38,121 @@ class BankReading:
 def read_bank(
     data: bytes, filename: str, options: ReadingOptions, attributes: bytes | None = None
 ) -> BankReading:
-    header, *rows = list(csv.reader(data.decode(errors="replace").splitlines())) or [[]]
-    if "b" in header and options.scale is None:
-        raise OptionNeeded("The file has difficulties; set scale.", "scale", ["1", "1.7"])
+    """The content decides the format. The file's name only makes a refusal more helpful."""
+    check_size(data)
+    source = data if is_workbook(data) else decode(data)
+    if isinstance(source, str) and _JSON_START.match(source):
+        reading = BankReading(_json_bank(source, options), [], [])
+    else:
+        reading = _table_bank(source, filename, options)
+    bank, notes, columns = reading.bank, reading.notes, reading.columns
+    if attributes is not None:
+        id_name = next((column.name for column in columns if column.read_as == "id"), "id")
+        bank, more_notes, more_columns = join_attributes(bank, attributes, id_name)
+        notes, columns = notes + more_notes, columns + more_columns
+    return BankReading(bank, notes + oddities(bank), columns)
+
+
+def _json_bank(text: str, options: ReadingOptions) -> Bank:
+    given = options.model_dump(exclude_none=True)
+    if unusable := [name for name, value in given.items() if (name, value) != ("scale", 1)]:
+        raise Invalid(f"A JSON bank is in the stored form already; leave out {listed(unusable)}.")
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"The file is not valid JSON: {error}.") from None
+    if isinstance(document, dict) and document.keys() <= {"name", "items", "total"}:
+        if document.get("total") not in (None, len(document.get("items") or ())):
+            raise Invalid("The file holds one page of a bank's items; export the whole bank.")
+        document = document.get("items")
+    if not isinstance(document, list):
+        raise Invalid('A JSON bank is a list of items, or {"name": ..., "items": [...]}.')
+    check_count(len(document), MAX_ITEMS, "items")
     items, causes = [], []
-    for line, row in enumerate(rows, 2):
+    for position, fields in enumerate(document):
         try:
-            cells = dict(zip(header, row, strict=True))
-            scale = options.scale or 1
-            slopes = [scale * float(cells[name]) for name in header if re.fullmatch(r"a\d*", name)]
-            intercept = -sum(slopes) * float(cells["b"]) if "b" in cells else float(cells["d"])
-            items.append(Item(id=row[0], slopes=slopes, intercepts=[intercept]))
-        except (ValueError, KeyError) as error:
-            causes.append(f"line {line}: {error}")
+            items.append(Item.model_validate(fields))
+        except ValidationError as error:
+            causes += [f"items[{position}]: {x}" for x in validation_causes(error.errors())]
     if causes:
         raise Invalid.listing("The bank was refused", causes)
-    return BankReading(Bank(items), [], [ColumnReading(name, name) for name in header])
+    return Bank(items)
 
 
-def export_bank(bank: Bank) -> Iterator[str]:
-    header = ["id", *(f"a{k + 1}" for k in range(bank.dimensions)), "d"]
-    return csv_text(header, ([item.id, *item.slopes, *item.intercepts] for item in bank.items))
+def _table_bank(source: bytes | str, filename: str, options: ReadingOptions) -> BankReading:
+    mapping, wanted = parse_pairs("columns", options.columns), parse_pairs("where", options.where)
+    faults: list[Fault] = []
+    table = _table(source, options, [column for _, column in mapping], faults)
+    if filename.lower().endswith("-prm.txt") and table.header[0] == "1" and not mapping:
+        raise Invalid(
+            "The file is not in flexMIRT's layout. IRTPRO gives the same name to another, which "
+            "is not read; save its parameters as a table with the columns id, a1, d1 and so on."
+        )
+    columns = assign_columns(table, mapping)
+    for index in columns.of("content"):
+        is_mapped = any(key(role) == "content" for role, _ in mapping)
+        if not is_mapped and not is_content("content", table.column(index)):
+            columns.roles[index] = ATTRIBUTE
+    notes = list(table.notes)
+    if id_columns := columns.of("id") + columns.of("id_json"):
+        ids = table.column(id_columns[0])
+    else:
+        ids = [str(k + 1) for k in range(len(table.rows))]
+        notes.append("No column holds ids, so the items are numbered from 1; see columns, id=NAME.")
+    if wanted:
+        kept = _rows_where(table, wanted)
+        notes.append(f"Kept {len(kept):,} of {len(ids):,} rows, where {pairs_text(wanted)}.")
+        table, ids = table.only(kept), [ids[k] for k in kept]
+    reader = RowReader(table.header, columns, settle_conventions(table, columns, options, notes))
+    items = build_items(table, ids, columns, reader, faults, notes)
+    return BankReading(Bank(items), notes, columns.readings(table.header))
+
+
+def _table(
+    source: bytes | str, options: ReadingOptions, mapped: list[str], faults: list[Fault]
+) -> Table:
+    names = {key(name) for name in mapped if not is_number(name)} | {*ID_NAMES, "entry"}
+
+    def is_known(name: str) -> bool:
+        return len(name) < 200 and (key(name) in names - {""} or role_of(name) is not None)
+
+    table = read_program_file(source, faults) if isinstance(source, str) else None
+    if table is None:
+        # Twice the limit on items leaves room for repeats, and still refuses early.
+        max_rows = MAX_ROWS if options.where else 2 * MAX_ITEMS
+        table = read_table(source, is_known, options.sheet, max_rows=max_rows, faults=faults)
+    elif not table.rows:
+        refuse("The bank was refused", faults)
+        raise Invalid("The file holds no items.")
+    check_count(len(table.header), MAX_BANK_COLUMNS, "columns")
+    return from_winsteps(table, faults) if is_winsteps(table) and not mapped else table
+
+
+def _rows_where(table: Table, wanted: list[tuple[str, str]]) -> list[int]:
+    """Rows that have one of the values given for each column."""
+    by_column: dict[int, list[str]] = {}
+    for name, value in wanted:
+        by_column.setdefault(table.find(name), []).append(value)
+    kept = list(range(len(table.rows)))
+    for index, values in by_column.items():
+        present = dict.fromkeys(table.rows[k][index] for k in kept)
+        accepted = set()
+        for value in values:
+            if not (alike := [value] if value in present else _alike(value, list(present))):
+                name = table.header[index]
+                others = [pair for pair in wanted if table.find(pair[0]) != index]
+                raise OptionNeeded(
+                    f"where matches no row: {quoted(name)} is never {quoted(value)}. "
+                    f"It takes the values {listed(present)}.",
+                    "where",
+                    [pairs_text([*others, (name, cell)]) for cell in list(present)[:20]],
+                )
+            accepted.update(alike)
+        kept = [k for k in kept if table.rows[k][index] in accepted]
+    return kept
+
+
+def _alike(value: str, cells: list[str]) -> list[str]:
+    if is_number(value):
+        return [cell for cell in cells if numbers_among([cell]) == numbers_among([value])]
+    return [cell for cell in cells if cell.casefold() == value.casefold()]

@@ -1,5 +1,6 @@
 """The reading options, for every command that takes a bank file."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,7 +27,8 @@ Scale = Annotated[
 Model = Annotated[
     str | None,
     typer.Option(
-        help="The model of items with more than two categories: graded or gpcm.",
+        help="The model of items with more than two categories: graded or gpcm. "
+        "For a table with no slopes: rasch.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -71,6 +73,12 @@ def file_bytes(path: Path) -> bytes:
 def show_notes(notes: list[str]) -> None:
     for note in notes:
         typer.echo(f"Note: {note}", err=True)
+
+
+def print_csv(chunks: Iterable[str]) -> None:
+    """As UTF-8 with LF endings, whatever the terminal's settings are."""
+    for chunk in chunks:
+        typer.echo(chunk.encode(), nl=False)
 
 
 def load_bank(

@@ -1,0 +1,236 @@
+"""Response files: wide, with a column for each item, or long, with a row for each response."""
+
+from bisect import bisect
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.bankfiles.cells import NO_NUMBER, is_number, key, number
+from app.bankfiles.ids import guess_id_column, loose, match_ids
+from app.bankfiles.limits import MAX_CELLS, check_count
+from app.bankfiles.options import parse_pairs
+from app.bankfiles.table import Table, read_table
+from app.bankfiles.wording import Fault, counted, listed, on_lines, quoted, refuse
+from app.engine.arrays import Ints
+from app.engine.bank import Bank
+from app.engine.item import MAX_CATEGORIES
+from app.errors import Invalid
+
+NO_RESPONSE = -1
+
+_HEADLINE = "The responses were refused"
+_NOT_A_SCORE = MAX_CATEGORIES
+_MAX_FAULTS = 1000
+_PEOPLE = ("examinee", "person", "respondent", "student", "candidate", "participant", "subject")
+_NAMES = {
+    "id": (
+        *(f"{person}id" for person in _PEOPLE),
+        *("id", *_PEOPLE[:-1], "userid", "sessionid", "session", "subject", "user", "", "name"),
+    ),
+    "item": ("itemid", "item", "itemname", "questionid", "question", "variable"),
+    "score": ("score", "itemscore", "response", "resp", "correct", "answer", "value"),
+}
+
+
+@dataclass(frozen=True)
+class ResponseReading:
+    examinees: list[str]
+    items: Ints
+    """(n, J) indices into the bank."""
+    scores: Ints
+    """(n, J), from 0; −1 where there is no response."""
+    notes: list[str]
+
+
+def read_responses(
+    data: bytes,
+    bank: Bank,
+    *,
+    first_code: int = 0,
+    missing: Collection[str] = (),
+    columns: str | None = None,
+    sheet: str | None = None,
+) -> ResponseReading:
+    """`missing` lists codes for no response, such as 9. `columns` is like `id=P,item=I,score=S`."""
+    mapping = dict(parse_pairs("columns", columns))
+    if unknown := mapping.keys() - _NAMES.keys():
+        raise Invalid(f"A response file's columns are id, item and score, not {listed(unknown)}.")
+    names = {name for group in _NAMES.values() for name in group if name}
+    names |= {key(name) for name in mapping.values() if not is_number(name)}
+    ids = set(map(loose, bank.ids))
+    table = read_table(data, lambda name: key(name) in names or loose(name) in ids, sheet)
+    given = {role: table.find(name) for role, name in mapping.items()}
+    reader = _Reader(table, bank, first_code, missing)
+    item, score = (given.get(role, _named(table, role)) for role in ("item", "score"))
+    if item is not None and score is not None:
+        return reader.long(given.get("id"), item, score)
+    return reader.wide(given.get("id"))
+
+
+def _named(table: Table, role: str) -> int | None:
+    keys = list(map(key, table.header))
+    return next((keys.index(name) for name in _NAMES[role] if name in keys), None)
+
+
+class _Codes(dict[str, int]):
+    """A cell's score. A file has few distinct cells, so each is worked out once."""
+
+    def __init__(self, first_code: int, missing: Collection[str]) -> None:
+        super().__init__(dict.fromkeys([*NO_NUMBER, *missing], NO_RESPONSE))
+        self.first_code = first_code
+        self.missing = {number(code) for code in missing if is_number(code)}
+
+    def __missing__(self, cell: str) -> int:
+        try:
+            code = number({"true": "1", "false": "0"}.get(cell.lower(), cell))
+        except ValueError:
+            code = None
+        score = _NOT_A_SCORE
+        if code in self.missing:
+            score = NO_RESPONSE
+        elif code is not None and code.is_integer() and 0 <= code - self.first_code < score:
+            score = int(code) - self.first_code
+        self[cell] = score
+        return score
+
+
+class _Reader:
+    def __init__(self, table: Table, bank: Bank, first_code: int, missing: Collection[str]) -> None:
+        self.table, self.bank, self.first_code = table, bank, first_code
+        self.codes = _Codes(first_code, missing)
+        self.categories = np.array([item.categories for item in bank.items])
+        self.notes = list(table.notes)
+
+    def wide(self, id_column: int | None) -> ResponseReading:
+        header = self.table.header
+        names = [name for k, name in enumerate(header) if k != id_column]
+        matched = self._matched(names, "column")
+        if repeated := [n for n, count in Counter(names).items() if count > 1 and n in matched]:
+            raise Invalid(
+                f"{_HEADLINE}: several columns are named {listed(repeated)}. The first row must "
+                "name each item once."
+            )
+        used = [k for k, name in enumerate(header) if name in matched and k != id_column]
+        free = [k for k, name in enumerate(header) if name not in matched]
+        if id_column is None:
+            id_column = guess_id_column(self.table, free, _NAMES["id"])
+        if others := [header[k] for k in free if k != id_column]:
+            self.notes.append(f"Ignored columns that are not items of the bank: {listed(others)}.")
+        items = np.array([matched[header[k]] for k in used])
+        scores = np.empty((len(self.table.rows), len(used)), np.int64)
+        for position, row in enumerate(self.table.rows):
+            scores[position] = [self.codes[row[k]] for k in used]
+        rows, places = np.nonzero(scores >= self.categories[items])
+        self._refuse_codes(rows, np.array(used)[places], items[places], [])
+        examinees = self._row_numbers() if id_column is None else self._ids(id_column)
+        if repeated := [name for name, count in Counter(examinees).items() if count > 1]:
+            self.notes.append(f"Scored each row apart, though ids repeat: {listed(repeated)}.")
+        return self._reading(examinees, np.broadcast_to(items, scores.shape), scores)
+
+    def long(self, id_column: int | None, item_column: int, score_column: int) -> ResponseReading:
+        table = self.table
+        if id_column is None:
+            id_column = self._examinee_column({item_column, score_column})
+        names = table.column(item_column)
+        matched = self._matched(names, "row")
+        if strangers := dict.fromkeys(name for name in names if name not in matched):
+            self.notes.append(f"Ignored responses to items not in the bank: {listed(strangers)}.")
+        items = np.array([matched.get(name, -1) for name in names])
+        scores = np.array([self.codes[cell] for cell in table.column(score_column)])
+        scores[items < 0] = NO_RESPONSE
+        answers, faults = self._by_examinee(self._ids(id_column), items.tolist(), scores.tolist())
+        (rows,) = np.nonzero(scores >= self.categories[items])
+        self._refuse_codes(rows, np.full_like(rows, score_column), items[rows], faults)
+        shape = len(answers), max(1, *map(len, answers.values()))
+        check_count(shape[0] * shape[1], MAX_CELLS, "cells (examinees times the longest test)")
+        positions = np.full(shape, -1)
+        for examinee, answered in enumerate(answers.values()):
+            positions[examinee, : len(answered)] = list(answered.values())
+        return self._reading(
+            list(answers),
+            np.where(positions < 0, 0, items[positions]),
+            np.where(positions < 0, NO_RESPONSE, scores[positions]),
+        )
+
+    def _examinee_column(self, taken: set[int]) -> int:
+        """Row names number the responses here, and not the examinees."""
+        header = self.table.header
+        free = {key(name): k for k, name in enumerate(header) if name and k not in taken}
+        found = [free[name] for name in _NAMES["id"] if name in free]
+        if not found and len(free) != 1:
+            raise Invalid(
+                f"{_HEADLINE}: none of {listed(header)} was recognised as the examinee; "
+                "name the id column."
+            )
+        index = (found or list(free.values()))[0]
+        self.notes.append(f"Read one response a row, with {quoted(header[index])} as the examinee.")
+        return index
+
+    def _by_examinee(
+        self, examinees: list[str], items: list[int], scores: list[int]
+    ) -> tuple[dict[str, dict[int, int]], list[Fault]]:
+        """For each examinee, the row of each answered item."""
+        lines = self.table.lines
+        answers: dict[str, dict[int, int]] = {examinee: {} for examinee in examinees}
+        faults: list[Fault] = []
+        repeats = []
+        for row, (examinee, item, score) in enumerate(zip(examinees, items, scores, strict=True)):
+            if score == NO_RESPONSE or (first := answers[examinee].setdefault(item, row)) == row:
+                continue
+            if scores[first] == score:
+                repeats.append(lines[row])
+            elif len(faults) < _MAX_FAULTS:
+                who = f"{quoted(examinee)} on item {quoted(self.bank.ids[item])}"
+                faults.append((lines[row], f"{who} has another score on line {lines[first]}"))
+        if repeats:
+            self.notes.append(f"Counted repeated responses once ({on_lines(repeats)}).")
+        return answers, faults
+
+    def _matched(self, names: list[str], place: str) -> dict[str, int]:
+        matched, notes = match_ids(names, self.bank.index)
+        if not matched:
+            raise Invalid(
+                f"{_HEADLINE}: no {place} names an item of the bank, such as "
+                f"{quoted(self.bank.ids[0])}; the file has {listed(dict.fromkeys(names))}. Give "
+                "each item a column under its id, or use the columns id, item and score."
+            )
+        self.notes += notes
+        return matched
+
+    def _ids(self, column: int) -> list[str]:
+        ids = self.table.column(column)
+        cause = f"has no id in column {quoted(self.table.header[column])}"
+        blank = [line for line, name in zip(self.table.lines, ids, strict=True) if not name]
+        refuse(_HEADLINE, [(line, cause) for line in blank[:_MAX_FAULTS]])
+        return ids
+
+    def _row_numbers(self) -> list[str]:
+        """A row of empty cells keeps its number, so that scores line up with the source."""
+        self.notes.append("No column holds ids, so the examinees are numbered by row, from 1.")
+        empty = self.table.empty_lines
+        return [str(k + bisect(empty, line)) for k, line in enumerate(self.table.lines, 1)]
+
+    def _refuse_codes(self, rows: Ints, columns: Ints, items: Ints, faults: list[Fault]) -> None:
+        table, first = self.table, self.first_code
+        for row, column, item in zip(rows[:_MAX_FAULTS], columns, items, strict=False):
+            cell = f"column {quoted(table.header[column])} holds {quoted(table.rows[row][column])}"
+            codes = f"{first} to {first + self.categories[item] - 1}"
+            faults.append((table.lines[row], f"{cell}, but the item's codes are {codes}"))
+        hint = (
+            f" for {counted(len(rows), 'code')} out of range (set the first code if answers do "
+            f"not count from {first}, and list any codes that mean missing)"
+        )
+        refuse(_HEADLINE + (hint if len(rows) else ""), faults)
+
+    def _reading(self, examinees: list[str], items: Ints, scores: Ints) -> ResponseReading:
+        if silent := [examinees[k] for k in np.flatnonzero((scores < 0).all(axis=1))]:
+            count = counted(len(silent), "examinee")
+            self.notes.append(f"Found no responses for {count}: {listed(silent)}.")
+        if (scores > 0).any() and not (scores == 0).any():
+            self.notes.append(
+                f"No response has the lowest code, {self.first_code}. If answers count from "
+                f"{self.first_code + 1}, set the first code."
+            )
+        return ResponseReading(examinees, items, scores, self.notes)
