@@ -3,7 +3,9 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from app.errors import Invalid, validation_causes
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 
@@ -16,6 +18,17 @@ class Schema(BaseModel):
         allow_inf_nan=False,
         use_attribute_docstrings=True,
     )
+
+    @classmethod
+    def parse(cls, source: bytes | dict[str, object], what: str = "The request") -> Self:
+        """From JSON text or from Python values, or refused with every cause named."""
+        try:
+            if isinstance(source, bytes):
+                return cls.model_validate_json(source)
+            return cls.model_validate(source)
+        except ValidationError as error:
+            causes = validation_causes(error.errors(include_url=False, include_input=False))
+            raise Invalid.listing(f"{what} was refused", causes) from None
 
     def with_defaults(self, **defaults: object) -> Self:
         """Defaults that depend on other values, for the fields that the user left out."""
