@@ -17,17 +17,20 @@ _FLAT = 300.0
 
 
 def _odds(x: Floats) -> Floats:
-    odds: Floats = np.exp(np.clip(x, -_FLAT, _FLAT))
+    odds: Floats = np.exp(x.clip(-_FLAT, _FLAT))
     return odds
 
 
-def _log_logistic(x: Floats) -> Floats:
-    result: Floats = np.minimum(x, 0) - np.log(1 + np.exp(-np.minimum(np.abs(x), 40)))
+def _softplus(x: Floats) -> Floats:
+    """log(1 + eˣ) = −log L(−x). Several times faster than np.logaddexp."""
+    result: Floats = np.maximum(np.log1p(_odds(x)), x)
     return result
 
 
 def _pair(first: Floats, second: Floats) -> Floats:
-    return np.stack(np.broadcast_arrays(first, second), axis=-1)
+    pair = np.empty((*first.shape, 2))
+    pair[..., 0], pair[..., 1] = first, second
+    return pair
 
 
 class Logistic:
@@ -37,7 +40,7 @@ class Logistic:
         self._intercept: Floats = np.array([item.intercepts[0] for item in items])
 
     def log_probability(self, items: Ints, scores: Ints, z: Floats) -> Floats:
-        return _log_logistic((2.0 * scores - 1) * (z + self._intercept[items]))
+        return -_softplus((1 - 2.0 * scores) * (z + self._intercept[items]))
 
     def derivatives(self, items: Ints, scores: Ints, z: Floats) -> Floats:
         sign = 2.0 * scores - 1
@@ -64,9 +67,11 @@ class Asymptotic:
     def log_probability(self, items: Ints, scores: Ints, z: Floats) -> Floats:
         x = (2.0 * scores - 1) * (z + self._intercept[items])
         odds, ratio = _odds(x), self._ratio[scores, items]
-        # With no floor the logarithm keeps falling where the odds are clipped.
-        beyond = (ratio == 0) * np.minimum(x + _FLAT, 0)
-        return np.log((ratio + odds) / (1 + odds)) + beyond + self._log_ceiling[scores, items]
+        logs: Floats = np.log((ratio + odds) / (1 + odds)) + self._log_ceiling[scores, items]
+        if x.min(initial=0) < -_FLAT:
+            # With no floor the logarithm keeps falling where the odds are clipped.
+            logs += (ratio == 0) * np.minimum(x + _FLAT, 0)
+        return logs
 
     def derivatives(self, items: Ints, scores: Ints, z: Floats) -> Floats:
         sign = 2.0 * scores - 1
@@ -104,9 +109,9 @@ class Graded:
         self._log_gap: Floats = np.log(np.where(real, self._gap, 1))
 
     def log_probability(self, items: Ints, scores: Ints, z: Floats) -> Floats:
-        reached = _log_logistic(z + self._bounds[scores, items])
-        not_passed = _log_logistic(-self._bounds[scores + 1, items] - z)
-        return reached + not_passed + self._log_gap[scores, items]
+        short = _softplus(-self._bounds[scores, items] - z)
+        passed = _softplus(z + self._bounds[scores + 1, items])
+        return self._log_gap[scores, items] - short - passed
 
     def derivatives(self, items: Ints, scores: Ints, z: Floats) -> Floats:
         short = expit(-self._bounds[scores, items] - z)

@@ -6,7 +6,7 @@ import numpy as np
 
 from app.engine.arrays import Floats, Ints
 from app.engine.item import Item
-from app.engine.models import Asymptotic, Family, family_of
+from app.engine.models import Asymptotic, Family, Graded, PartialCredit, family_of
 
 
 class Parameters:
@@ -64,6 +64,19 @@ class Parameters:
     def derivatives(self, items: Ints, scores: Ints, z: Floats) -> Floats:
         """The first and second derivatives of log P(score) in z, shaped (..., 2)."""
         return self._by_family(lambda family: family.derivatives, items, scores, z, tail=(2,))
+
+    def growth(self, shifts: Floats) -> Floats:
+        """A bound on log |P(z + iy)| − log P(z) over all z and scores, for y = shifts, (B, k).
+
+        It says how fine a lattice must be. |L(z + iy)| ≤ L(z) / cos(y / 2); a graded score is a
+        product of two such factors, and partial credit is one with a slope for all its steps.
+        """
+        growth = np.empty(shifts.shape)
+        for family, rows in zip(self._families, self._members, strict=True):
+            steps = self.categories[rows, None] - 1 if isinstance(family, PartialCredit) else 1
+            angles = np.minimum(np.abs(shifts[rows]) * steps, np.pi) / 2
+            growth[rows] = -np.log(np.cos(angles)) * (2 if isinstance(family, Graded) else 1)
+        return growth
 
     def _by_family(
         self,

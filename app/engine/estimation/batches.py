@@ -1,11 +1,14 @@
 """What an estimator takes and gives: one row for each of n examinees."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.arrays import Floats, Ints
+from app.engine.arrays import Bools, Floats, Ints
+
+Rows = slice | Ints | Bools
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,9 @@ class Responses:
     items: Ints
     scores: Ints
 
+    def __getitem__(self, rows: Rows) -> "Responses":
+        return Responses(self.items[rows], self.scores[rows])
+
 
 @dataclass(frozen=True)
 class Priors:
@@ -22,6 +28,9 @@ class Priors:
 
     mean: Floats
     covariance: Floats
+
+    def __getitem__(self, rows: Rows) -> "Priors":
+        return Priors(self.mean[rows], self.covariance[rows])
 
 
 @dataclass(frozen=True)
@@ -35,3 +44,9 @@ class Estimates:
     @property
     def se(self) -> Floats:
         return np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
+
+
+def chunks(count: int, size_of_each: int, budget: int = 250_000) -> Iterator[slice]:
+    """Slices of range(count), each holding about `budget` numbers, and at least one row."""
+    step = max(1, budget // max(1, size_of_each))
+    return (slice(start, start + step) for start in range(0, count, step))

@@ -1,52 +1,112 @@
-"""Estimates from responses."""
+"""Chooses how each examinee is estimated, and falls back where an estimate does not exist."""
+
+from threading import Lock
 
 import numpy as np
+from cachetools import LRUCache, cached
+from numpy.typing import NDArray
 
 from app.engine.arrays import Floats
-from app.engine.estimation.batches import Estimates, Priors, Responses
-from app.engine.estimation.settings import Estimation
+from app.engine.estimation.batches import Estimates, Priors, Responses, chunks
+from app.engine.estimation.grid import ForcedGrid
+from app.engine.estimation.integration import integrate
+from app.engine.estimation.lattice import MAX_TABLE_BYTES
+from app.engine.estimation.peaks import maximum_likelihood, posterior_mode, weighted_likelihood
+from app.engine.estimation.posterior import Posterior
+from app.engine.estimation.settings import Estimation, Grid
+from app.engine.estimation.shortcut import Shortcut
 from app.engine.parameters import Parameters
+
+_POINT_ESTIMATES = {"map": posterior_mode, "mle": maximum_likelihood, "wle": weighted_likelihood}
+
+
+@cached(
+    LRUCache(4 * MAX_TABLE_BYTES, getsizeof=lambda lattice: lattice.nbytes if lattice else 2**20),
+    key=lambda parameters, name, *_: (parameters, name),
+    lock=Lock(),
+)
+def _shared_lattice(
+    parameters: Parameters, name: str, prior: Priors, grid: Grid | None
+) -> ForcedGrid | Shortcut | None:
+    """Estimators borrow their lattice for each call, so that this one budget bounds them all."""
+    if grid:
+        return ForcedGrid(parameters, prior, grid)
+    return Shortcut.where_possible(parameters, prior)
 
 
 class Estimator:
-    """EAP only so far, as a sum over fixed nodes."""
+    """Safe to share between threads. A row's estimate depends on that row alone."""
 
     def __init__(self, parameters: Parameters, settings: Estimation) -> None:
-        self._parameters = parameters
-        self._mean = np.array(settings.prior.mean)
-        self._covariance = np.array(settings.prior.covariance)
-        d = len(self._mean)
-        grid = settings.grid
-        axis = np.linspace(-5, 5, max(3, min(101, int(2000 ** (1 / d)))))
-        if grid:
-            axis = np.linspace(grid.min, grid.max, grid.points)
-        self._nodes = np.stack(np.meshgrid(*[axis] * d), -1).reshape(-1, d)
-        if not grid:
-            self._nodes = self._mean + self._nodes @ np.linalg.cholesky(self._covariance).T
+        """`settings` must be resolved."""
+        self._parameters, self._method, self._grid = parameters, settings.method, settings.grid
+        self._prior = Priors(np.array([settings.prior.mean]), np.array([settings.prior.covariance]))
+        self._dimensions = d = len(settings.prior.mean)
+        self._lattice_name = settings.model_dump_json(exclude={"method"})
+        self._has_lattice = self._method != "wle" if self._grid else self._method == "eap" and d < 3
 
     def tally(self, responses: Responses) -> Floats:
-        total = np.zeros((len(responses.items), len(self._nodes)))
-        for items, scores in zip(responses.items.T, responses.scores.T, strict=True):
-            given = scores >= 0
-            z = self._parameters.slopes[items[given]] @ self._nodes.T
-            total[given] += self._parameters.log_probability(
-                items[given, None], scores[given, None], z
-            )
-        return total
+        """The log-likelihood (n, G) on the fixed lattice, or (n, 0) if there is none.
+
+        It adds over responses, so a caller may keep a running sum and pass it to `estimate`.
+        """
+        lattice = self._lattice()
+        return lattice.tally(responses) if lattice else np.zeros((len(responses.items), 0))
 
     def estimate(
         self, responses: Responses, priors: Priors | None = None, tally: Floats | None = None
     ) -> Estimates:
-        n = len(responses.items)
-        priors = priors or Priors(np.tile(self._mean, (n, 1)), np.tile(self._covariance, (n, 1, 1)))
-        away = self._nodes - priors.mean[:, None]
-        logs = -0.5 * (away @ np.linalg.inv(priors.covariance) * away).sum(-1)
-        logs += self.tally(responses) if tally is None else tally
-        weights = np.exp(logs - logs.max(1, keepdims=True))
-        weights /= weights.sum(1, keepdims=True)
-        theta = weights @ self._nodes
-        away = self._nodes - theta[:, None]
-        covariance = (away * weights[..., None]).mT @ away
-        blank = (responses.scores < 0).all(1)
+        (n, length), d = responses.items.shape, self._dimensions
+        result = Estimates(np.empty((n, d)), np.empty((n, d, d)), np.full(n, self._method))
+        lattice = self._lattice()
+        for part in chunks(n, (length + d) * d + (lattice.size if lattice else 0)):
+            theta, covariance, names = self._estimate(
+                lattice,
+                responses[part],
+                priors and priors[part],
+                None if tally is None else tally[part],
+            )
+            result.theta[part], result.covariance[part] = theta, covariance
+            result.estimator[part] = names
+        return result
+
+    def _estimate(
+        self,
+        lattice: ForcedGrid | Shortcut | None,
+        responses: Responses,
+        priors: Priors | None,
+        tally: Floats | None,
+    ) -> tuple[Floats, Floats, NDArray[np.str_]]:
+        n, d = len(responses.items), self._dimensions
+        names = np.full(n, self._method)
+        answered = responses.scores.max(axis=1, initial=-1) >= 0
+        if lattice:
+            if isinstance(lattice, Shortcut):
+                theta, covariance, done = lattice.estimate(responses, priors, tally)
+            else:
+                theta, covariance = lattice.estimate(self._method, responses, priors, tally)
+                done = np.ones(n, bool)
+            done &= answered
+            if done.all():
+                return theta, covariance, names
+        else:
+            theta, covariance, done = np.empty((n, d)), np.empty((n, d, d)), np.zeros(n, bool)
+        priors = priors or self._prior[np.zeros(n, np.int64)]
+        if self._method != "eap" and (rows := answered & ~done).any():
+            find = _POINT_ESTIMATES[self._method]
+            theta[rows], covariance[rows], done[rows] = find(
+                self._parameters, responses[rows], priors[rows]
+            )
+        if self._method != "map":
+            names[~done] = "eap"
+        if (rows := answered & ~done).any():
+            posterior = Posterior.of(self._parameters, responses[rows], priors[rows])
+            theta[rows], covariance[rows] = integrate(posterior)
+        blank = ~answered
         theta[blank], covariance[blank] = priors.mean[blank], priors.covariance[blank]
-        return Estimates(theta, covariance, np.full(n, "eap"))
+        return theta, covariance, names
+
+    def _lattice(self) -> ForcedGrid | Shortcut | None:
+        if not self._has_lattice:
+            return None
+        return _shared_lattice(self._parameters, self._lattice_name, self._prior, self._grid)

@@ -1,0 +1,94 @@
+"""The posterior mean and covariance in any number of dimensions, on nodes that follow it."""
+
+import numpy as np
+
+from app.engine.arrays import Floats
+from app.engine.estimation.batches import chunks
+from app.engine.estimation.modes import find_mode
+from app.engine.estimation.posterior import Posterior
+from app.engine.estimation.rules import Rule, rule, sizes
+
+_AGREEMENT = {1: 5e-4, 2: 1e-3, 3: 3e-3}
+_AGREEMENT_ABOVE = 8e-3
+"""By dimensions: how far two levels may differ. The finer one errs by a fraction of this."""
+
+
+def integrate(posterior: Posterior) -> tuple[Floats, Floats]:
+    """θ (n, d) and its covariance (n, d, d).
+
+    The first level's nodes are placed by the mode and its curvature, and each later level's by the
+    moments that the one before found. A row is done when two levels agree.
+    """
+    d = posterior.dimensions
+    tolerance = _AGREEMENT.get(d, _AGREEMENT_ABOVE)
+    frames = _laplace(posterior)
+    concave = posterior.log_concave
+    summary = np.full((len(posterior), 2, d), np.inf)
+    pending = np.ones(len(posterior), bool)
+    for size in sizes(d):
+        for plateaus in (False, True):
+            group = np.flatnonzero(pending & (concave != plateaus))
+            for part in chunks(len(group), size * (1 + d)):
+                rows = group[part]
+                frames[rows] = _refit(posterior[rows], frames[rows], rule(d, size), plateaus)
+        scales = frames[..., 1:]
+        theta, covariance = posterior.in_theta(frames[..., 0], scales @ scales.mT)
+        se = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+        before, summary = summary, np.stack([theta, se], axis=1)
+        allowed = tolerance * np.minimum(1, 5 * se[:, None])
+        pending = (np.abs(summary - before) > allowed).any(axis=(1, 2))
+        if not pending.any():
+            break
+    return theta, covariance
+
+
+def _laplace(posterior: Posterior) -> Floats:
+    """Frames (n, d, 1 + d): the mode, then the Cholesky factor of the inverse curvature there."""
+    mode = find_mode(posterior)
+    values, axes = np.linalg.eigh(posterior.at(mode)[2])
+    covariance = axes / values.clip(0.5, 1e12)[:, None] @ axes.mT
+    return np.concatenate([mode[..., None], np.linalg.cholesky(covariance)], axis=2)
+
+
+def _refit(posterior: Posterior, frames: Floats, level: Rule, plateaus: bool) -> Floats:
+    """New frames, from the posterior's moments on the nodes that these frames place."""
+    nodes, logs = level.nodes, posterior.on(level.nodes, frames) + level.log_weights
+    if plateaus:
+        nodes, logs = _with_far_field(posterior, frames, level, logs)
+    logs -= logs.max(axis=1, keepdims=True)
+    weights = np.exp(logs.clip(-300, 0))
+    total = weights.sum(axis=1)[:, None, None]
+    moments = (nodes * weights[:, None]) @ nodes.mT / total
+    mean, second = moments[:, 1:, :1], moments[:, 1:, 1:]
+    # If one node took nearly all the weight, close in on it by steps instead of collapsing.
+    ridge = 0.01 / total**8 + 1e-12 * np.trace(second, axis1=1, axis2=2)[:, None, None] + 1e-12
+    factor = np.linalg.cholesky(second - mean * mean.mT + ridge * np.eye(posterior.dimensions))
+    refitted: Floats = frames[..., 1:] @ np.concatenate([mean, factor], axis=2)
+    refitted[..., 0] += frames[..., 0]
+    return refitted
+
+
+def _with_far_field(
+    posterior: Posterior, frames: Floats, level: Rule, logs: Floats
+) -> tuple[Floats, Floats]:
+    """Add nodes spread over the prior, in the frames' coordinates, and split the mass smoothly.
+
+    Guessing leaves plateaus and lesser modes that nodes around the main mode would never reach.
+    """
+    n, d = posterior.mean.shape
+    centres, scales = frames[..., :1], frames[..., 1:]
+    far = np.ones((n, *level.nodes.shape))
+    far[:, 1:] = np.linalg.inv(scales) @ (level.nodes[1:] - centres)
+    far_logs = posterior.on(level.nodes, np.tile(np.eye(d, 1 + d, 1), (n, 1, 1)))
+    far_logs += level.log_weights - np.linalg.slogdet(scales).logabsdet[:, None]
+    logs = logs - np.log1p(_far_odds(level.nodes[1:]))
+    far_logs -= np.log1p(1 / _far_odds(far[:, 1:]))
+    near = np.broadcast_to(level.nodes, far.shape)
+    return np.concatenate([near, far], axis=2), np.hstack([logs, far_logs])
+
+
+def _far_odds(points: Floats) -> Floats:
+    """The far nodes' share of the mass at points (..., d, N), as odds: even at √d + 3.5 SDs."""
+    radius = np.sqrt(points.shape[-2]) + 3.5
+    odds: Floats = (np.einsum("...dk,...dk->...k", points, points) / radius**2 + 1e-9) ** 6
+    return odds

@@ -1,0 +1,106 @@
+"""Nodes that are the same for every examinee, so that a response's log-likelihood is looked up."""
+
+import numpy as np
+
+from app.engine.arrays import Floats, Ints
+from app.engine.estimation.batches import Priors, Responses, chunks
+from app.engine.estimation.posterior import log_likelihood
+from app.engine.estimation.rules import with_ones
+from app.engine.parameters import Parameters
+
+MAX_TABLE_BYTES = 64 * 2**20
+_LOWEST_LOG = -600.0
+"""Weights are raised to this: exp is ten times slower when it underflows."""
+
+
+class Lattice:
+    """G nodes θ = centre + factor·point, with the design's prior. `points` is (d, G)."""
+
+    def __init__(
+        self, parameters: Parameters, prior: Priors, centre: Floats, factor: Floats, points: Floats
+    ) -> None:
+        self.parameters, self.centre, self.factor = parameters, centre, factor
+        self.nodes = centre[:, None] + factor @ points
+        self.size = points.shape[1]
+        terms = with_ones(points)
+        self._pairs = first, second = np.triu_indices(len(terms))
+        self._products = terms[first] * terms[second]
+        self._pair_at = np.empty((len(terms), len(terms)), np.int64)
+        self._pair_at[first, second] = self._pair_at[second, first] = np.arange(len(first))
+        self._design_log_prior = self._log_densities(prior)
+
+        # A row for each score of each item, filled on first use. Threads that race write the same.
+        rows = int(parameters.categories.sum())
+        rows *= 8 * rows * self.size <= MAX_TABLE_BYTES
+        self._first_row = parameters.categories.cumsum() - parameters.categories
+        self._table, self._filled = np.empty((rows, self.size)), np.zeros(rows, bool)
+
+    @property
+    def nbytes(self) -> int:
+        held = self._table, self._products, self.nodes, self.parameters.slopes
+        return sum(array.nbytes for array in held)
+
+    def tally(self, responses: Responses) -> Floats:
+        """The log-likelihood at every node, (n, G)."""
+        given = responses.scores >= 0
+        items, scores = responses.items[given], responses.scores[given]
+        if not self._table.size:
+            slopes = self.parameters.slopes[items]
+            return log_likelihood(self.parameters, responses, slopes, self.nodes)
+        rows = self._first_row[items] + scores
+        if not self._filled[rows].all():
+            self._fill(rows, items, scores)
+        if given.shape[1] == 1 and len(rows) == len(given):
+            return np.take(self._table, rows, axis=0)
+        # One examinee at a time keeps the gathered rows in the processor's cache.
+        tally, ones, start = np.empty((len(given), self.size)), np.ones(len(rows)), 0
+        for total, end in zip(tally, given.sum(axis=1).cumsum().tolist(), strict=True):
+            np.dot(ones[start:end], self._table.take(rows[start:end], axis=0), out=total)
+            start = end
+        return tally
+
+    def log_prior(self, priors: Priors | None) -> Floats:
+        return self._design_log_prior if priors is None else self._log_densities(priors)
+
+    def tally_plus(self, term: Floats, responses: Responses, tally: Floats | None) -> Floats:
+        """A new array: a tally that the caller keeps is left as it is."""
+        if tally is not None:
+            return tally + term
+        logs = self.tally(responses)
+        logs += term
+        return logs
+
+    def weigh(self, responses: Responses, priors: Priors | None, tally: Floats | None) -> Floats:
+        """The posterior at every node, (n, G), with a peak of 1."""
+        logs = self.tally_plus(self.log_prior(priors), responses, tally)
+        logs -= logs.max(axis=1, keepdims=True)
+        return np.exp(logs.clip(_LOWEST_LOG, 0, out=logs), out=logs)
+
+    def moments(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """The mean (n, d) and covariance (n, d, d) of θ under these weights, and their sum."""
+        sums = weights @ self._products.T
+        moments = (sums / sums[:, :1])[:, self._pair_at]
+        mean = moments[:, 1:, :1]
+        spread = self.factor @ (moments[:, 1:, 1:] - mean * mean.mT) @ self.factor.T
+        return self.centre + mean[..., 0] @ self.factor.T, (spread + spread.mT) / 2, sums[:, 0]
+
+    def _log_densities(self, priors: Priors) -> Floats:
+        """Each prior's log density at every node, (n, G), up to a constant."""
+        n, d = priors.mean.shape
+        frames = np.empty((n, d, 1 + d))
+        frames[..., 0], frames[..., 1:] = self.centre - priors.mean, self.factor
+        form = frames.mT @ np.linalg.solve(priors.covariance, frames)
+        first, second = self._pairs
+        coefficients = form[:, first, second] * np.where(first == second, -0.5, -1)
+        logs: Floats = coefficients @ self._products
+        return logs
+
+    def _fill(self, rows: Ints, items: Ints, scores: Ints) -> None:
+        first = np.unique(rows, return_index=True)[1]
+        missing = first[~self._filled[rows[first]]]
+        for part in chunks(len(missing), self.size, 30_000):
+            new = missing[part]
+            z = self.parameters.slopes[items[new]] @ self.nodes
+            logs = self.parameters.log_probability(items[new, None], scores[new, None], z)
+            self._table[rows[new]] = logs
+            self._filled[rows[new]] = True

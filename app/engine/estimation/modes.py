@@ -1,0 +1,76 @@
+"""The highest point of a posterior or a likelihood."""
+
+import numpy as np
+
+from app.engine.arrays import Floats
+from app.engine.estimation.batches import chunks
+from app.engine.estimation.posterior import Posterior
+from app.engine.estimation.rules import rule, sizes
+
+_MAX_STEPS = 200
+_FIRST_REACH = 4.0
+"""How many logits the first step may move any item."""
+_CONVERGED = 1e-10
+"""The rise in log density that one more step promises."""
+_LEAST_CURVATURE = 1e-12
+_SAME_HEIGHT = 1e-7
+
+
+def find_mode(posterior: Posterior) -> Floats:
+    """The global mode (n, d). Where there is none, a point far out where the density is flat."""
+    mode, height = _climb(posterior, np.zeros(posterior.mean.shape))
+    doubtful = np.flatnonzero(~posterior.log_concave)
+    d = posterior.dimensions
+    for part in chunks(len(doubtful), 2 * d * (posterior.loadings[0].size + sizes(d)[1])):
+        rows = doubtful[part]
+        starts = _starts(posterior[rows])
+        ends, heights = _climb(posterior[rows.repeat(starts.shape[1])], starts.reshape(-1, d))
+        ends, heights = ends.reshape(starts.shape), heights.reshape(len(rows), -1)
+        best = heights.argmax(axis=1)
+        higher = heights.max(axis=1) > height[rows] + _SAME_HEIGHT
+        mode[rows[higher]] = ends[higher, best[higher]]
+    return mode
+
+
+def _starts(posterior: Posterior) -> Floats:
+    """The highest of some scattered points in each of the 2d directions, as (n, 2d, d)."""
+    d = posterior.dimensions
+    nodes = rule(d, max(128, sizes(d)[0])).nodes
+    logs = posterior.on(nodes, np.tile(np.eye(d, 1 + d, 1), (len(posterior), 1, 1)))
+    points = nodes[1:].T
+    directions = np.hstack([points, -points]).argmax(axis=1)
+    inside = directions == np.arange(2 * d)[:, None]
+    starts: Floats = points[np.where(inside, logs[:, None], -np.inf).argmax(axis=2)]
+    return starts
+
+
+def _climb(posterior: Posterior, start: Floats) -> tuple[Floats, Floats]:
+    """Newton's method within a trust region, until each row has converged: points and heights."""
+    ends, heights = start.copy(), np.empty(len(start))
+    rows, point, reach = np.arange(len(start)), start, np.full(len(start), _FIRST_REACH)
+    height, gradient, curvature = posterior.at(point)
+    for _ in range(_MAX_STEPS):
+        # Taking the curvatures' sizes makes the step go uphill where the density is convex.
+        values, axes = np.linalg.eigh(curvature)
+        along = np.vecmat(gradient, axes) / np.maximum(np.abs(values), _LEAST_CURVATURE)
+        step = np.matvec(axes, along)
+        length = np.abs(np.matvec(posterior.loadings, step)).max(axis=1)
+        step *= (reach / np.maximum(length, reach))[:, None]
+        length = np.minimum(length, reach)
+        going = np.vecdot(gradient, step) > _CONVERGED
+        trial = point + step
+        ends[rows], heights[rows] = np.where(going[:, None], point, trial), height
+        if not going.any():
+            break
+        if not going.all():
+            posterior = posterior[going]
+            state = rows, point, trial, height, gradient, curvature, reach, length
+            rows, point, trial, height, gradient, curvature, reach, length = (
+                array[going] for array in state
+            )
+        new_height, new_gradient, new_curvature = posterior.at(trial)
+        rose = new_height >= height
+        reach = np.where(rose, np.maximum(reach, 2 * length), length / 4)
+        point, height = np.where(rose[:, None], trial, point), np.maximum(new_height, height)
+        gradient[rose], curvature[rose] = new_gradient[rose], new_curvature[rose]
+    return ends, heights

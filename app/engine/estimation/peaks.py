@@ -1,0 +1,70 @@
+"""MAP, ML and WLE. Each gives θ (n, d), its covariance (n, d, d), and whether it exists (n,)."""
+
+import numpy as np
+
+from app.engine.arrays import Bools, Floats
+from app.engine.estimation.batches import Priors, Responses
+from app.engine.estimation.modes import find_mode
+from app.engine.estimation.posterior import Posterior
+from app.engine.estimation.warm import solve_warm
+from app.engine.parameters import Parameters
+
+Peaks = tuple[Floats, Floats, Bools]
+
+_FLAT = 1e-4
+"""Information this low, per squared slope, is an error of 100 logits: no estimate at all."""
+_LEAST_INFORMATION = 1e-9
+
+
+def posterior_mode(parameters: Parameters, responses: Responses, priors: Priors) -> Peaks:
+    posterior = Posterior.of(parameters, responses, priors)
+    mode = find_mode(posterior)
+    return *posterior.in_theta(mode, inverse(posterior.at(mode)[2])), np.ones(len(mode), bool)
+
+
+def maximum_likelihood(parameters: Parameters, responses: Responses, _: Priors) -> Peaks:
+    likelihood = _likelihood(parameters, responses)
+    theta = find_mode(likelihood)
+    information = likelihood.at(theta)[2]
+    return theta, inverse(information), ~is_flat(parameters, responses, information)
+
+
+def weighted_likelihood(parameters: Parameters, responses: Responses, _: Priors) -> Peaks:
+    theta, found = solve_warm(_likelihood(parameters, responses))
+    information = fisher_information(parameters, responses, theta)
+    return theta, inverse(information), found & ~is_flat(parameters, responses, information)
+
+
+def fisher_information(parameters: Parameters, responses: Responses, theta: Floats) -> Floats:
+    """Σ_j w_j a_j a_jᵀ over the answered items, (n, d, d)."""
+    given = responses.scores >= 0
+    items = responses.items * given
+    slopes = parameters.slopes.take(items, axis=0)
+    weights = parameters.information(np.matvec(slopes, theta), items) * given
+    information: Floats = (slopes.mT * weights[:, None]) @ slopes
+    return information
+
+
+def is_flat(parameters: Parameters, responses: Responses, information: Floats) -> Bools:
+    """Whether there is a direction that the responses say next to nothing about."""
+    given = responses.scores >= 0
+    slopes = parameters.slopes.take(responses.items, axis=0, mode="clip")
+    total = np.vecdot(np.einsum("njd,njd->nj", slopes, slopes), given)
+    least = _FLAT * total / np.maximum(given.sum(axis=1), 1) + _LEAST_INFORMATION
+    flat: Bools = np.linalg.eigvalsh(information)[:, 0] <= least
+    return flat
+
+
+def inverse(information: Floats) -> Floats:
+    """Finite and positive definite even where the information is singular."""
+    values, axes = np.linalg.eigh(information)
+    roots = axes / np.sqrt(np.maximum(values, _LEAST_INFORMATION))[:, None]
+    covariance: Floats = roots @ roots.mT
+    return covariance
+
+
+def _likelihood(parameters: Parameters, responses: Responses) -> Posterior:
+    """Its coordinates are θ itself."""
+    n, d = len(responses.items), parameters.slopes.shape[1]
+    standard = Priors(np.zeros((n, d)), np.tile(np.eye(d), (n, 1, 1)))
+    return Posterior.of(parameters, responses, standard, prior_weight=0)

@@ -1,0 +1,115 @@
+"""The log posterior of each examinee, in coordinates where their prior is N(0, I)."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from app.engine.arrays import Bools, Floats, Ints
+from app.engine.estimation.batches import Priors, Responses, Rows, chunks
+from app.engine.parameters import Parameters
+
+# A block of responses by nodes this large stays in the processor's cache.
+_BLOCK_RESPONSES, _BLOCK_SIZE = 128, 16_000
+
+
+def log_likelihood(
+    parameters: Parameters, responses: Responses, loadings: Floats, nodes: Floats
+) -> Floats:
+    """Σ_j log P(score_j | z = loadings_j · node), as (n, N).
+
+    `loadings` is (m, k), a row for each of the m responses that were given, and `nodes` is (k, N).
+    """
+    given = responses.scores >= 0
+    owners = given.nonzero()[0]
+    items, scores = responses.items[given][:, None], responses.scores[given][:, None]
+    total = np.zeros((len(given), nodes.shape[1]))
+    for block in chunks(len(owners), 1, _BLOCK_RESPONSES):
+        rows = np.unique(owners[block])
+        summing = (rows[:, None] == owners[block]).astype(float)
+        for part in chunks(nodes.shape[1], summing.shape[1], _BLOCK_SIZE):
+            z = loadings[block] @ nodes[:, part]
+            total[rows, part] += summing @ parameters.log_probability(
+                items[block], scores[block], z
+            )
+    return total
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """With θ = mean + factor·u, response j has z = offset_j + loadings_j · u."""
+
+    parameters: Parameters
+    items: Ints
+    scores: Ints
+    given: Bools
+    """(n, J), like the two above. Where it is false, they hold 0 and so do the loadings."""
+    offsets: Floats
+    loadings: Floats
+    mean: Floats
+    factor: Floats
+    prior_weight: float
+    """1, or 0 for the likelihood alone."""
+
+    @classmethod
+    def of(
+        cls, parameters: Parameters, responses: Responses, priors: Priors, prior_weight: float = 1
+    ) -> "Posterior":
+        given = responses.scores >= 0
+        order = np.argsort(~given, axis=1, kind="stable")[:, : given.sum(axis=1).max()]
+        packed = np.arange(len(given))[:, None], order
+        given = given[packed]
+        items, scores = responses.items[packed] * given, responses.scores[packed] * given
+        slopes = parameters.slopes[items] * given[..., None]
+        factor = np.linalg.cholesky(priors.covariance).astype(float)
+        offsets, loadings = np.matvec(slopes, priors.mean), slopes @ factor
+        return cls(
+            parameters, items, scores, given, offsets, loadings, priors.mean, factor, prior_weight
+        )
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, rows: Rows) -> "Posterior":
+        arrays = {name: held for name, held in vars(self).items() if isinstance(held, np.ndarray)}
+        picked: dict[str, Any] = {name: array[rows] for name, array in arrays.items()}
+        return replace(self, **picked)
+
+    @property
+    def dimensions(self) -> int:
+        return int(self.mean.shape[1])
+
+    @property
+    def log_concave(self) -> Bools:
+        """(n,): whether there is surely one mode, with no plateau beside it."""
+        concave: Bools = np.all(self.parameters.log_concave[self.items] | ~self.given, axis=1)
+        return concave
+
+    def at(self, point: Floats) -> tuple[Floats, Floats, Floats]:
+        """The log density (n,), its gradient (n, d) and its negated Hessian (n, d, d)."""
+        z = self.offsets + np.matvec(self.loadings, point)
+        logs = self.parameters.log_probability(self.items, self.scores, z)
+        derivatives = self.parameters.derivatives(self.items, self.scores, z)
+        pull = self.prior_weight * point
+        value = np.vecdot(logs, self.given) - np.vecdot(pull, point) / 2
+        gradient = np.vecmat(derivatives[..., 0], self.loadings) - pull
+        hessian = (self.loadings * derivatives[..., 1:]).mT @ self.loadings
+        return value, gradient, self.prior_weight * np.eye(self.dimensions) - hessian
+
+    def on(self, nodes: Floats, frame: Floats) -> Floats:
+        """The log density (n, N) at u = frame·node.
+
+        `nodes` is (1 + d, N) with a first row of ones, so that the first column of an examinee's
+        `frame` (n, d, 1 + d) shifts them, and the rest scales them.
+        """
+        loadings = self.loadings @ frame
+        loadings[..., 0] += self.offsets
+        responses = Responses(self.items, np.where(self.given, self.scores, -1))
+        logs = log_likelihood(self.parameters, responses, loadings[self.given], nodes)
+        points = frame @ nodes
+        logs -= self.prior_weight / 2 * np.einsum("ndk,ndk->nk", points, points)
+        return logs
+
+    def in_theta(self, point: Floats, covariance: Floats) -> tuple[Floats, Floats]:
+        spread = self.factor @ covariance @ self.factor.mT
+        return self.mean + np.matvec(self.factor, point), (spread + spread.mT) / 2

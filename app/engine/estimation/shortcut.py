@@ -1,0 +1,74 @@
+"""The quick way to an EAP in one or two dimensions, for the examinees whom it provably suits."""
+
+import numpy as np
+
+from app.engine.arrays import Bools, Floats
+from app.engine.estimation.batches import Priors, Responses
+from app.engine.estimation.lattice import Lattice
+from app.engine.estimation.rules import ball
+from app.engine.parameters import Parameters
+
+_SHAPES = {1: (7.5, 0.0625), 2: (6.0, 0.25)}
+"""By dimensions: the radius in prior SDs, and the spacing for a prior SD of 1 or less."""
+_MAX_NODES = 5_000
+_MAX_RIM_MASS = 2e-5
+_SHIFT = 2.4
+_MAX_ROUGHNESS = 2 * np.pi * _SHIFT - 8
+
+
+class Shortcut(Lattice):
+    """The trapezoid rule on a ball around the design's prior.
+
+    Its relative error is about exp(roughness − 2πy), where roughness bounds how much the log of
+    the posterior's modulus grows when θ moves y spacings along an axis in the imaginary direction.
+    Roughness is a sum over the items and the prior, so one look-up tells whether it is below e⁻⁸.
+    """
+
+    def __init__(self, parameters: Parameters, prior: Priors, points: Floats, spacings: Floats):
+        factor = np.linalg.cholesky(prior.covariance[0])
+        super().__init__(parameters, prior, prior.mean[0], factor, points)
+        self._radius = _SHAPES[len(factor)][0]
+        self._rim = np.flatnonzero(np.linalg.norm(points, axis=0) > self._radius - spacings.max())
+        self._shifts = factor * spacings * _SHIFT
+        self._item_roughness = parameters.growth(parameters.slopes @ self._shifts).T.copy()
+        self._prior_roughness = self._roughness_of(prior)
+        self._precision = np.linalg.inv(prior.covariance[0])
+
+    @classmethod
+    def where_possible(cls, parameters: Parameters, prior: Priors) -> "Shortcut | None":
+        if (d := prior.mean.shape[1]) not in _SHAPES:
+            return None
+        radius, spacing = _SHAPES[d]
+        # A wide prior does not make the items any less steep, so it needs more nodes.
+        widths = np.abs(np.linalg.cholesky(prior.covariance[0])).max(axis=0)
+        spacings = spacing / np.maximum(widths, 1)
+        if np.prod(2 * radius / spacings) > _MAX_NODES:
+            return None
+        return cls(parameters, prior, ball(spacings, radius), spacings)
+
+    def estimate(
+        self, responses: Responses, priors: Priors | None, tally: Floats | None
+    ) -> tuple[Floats, Floats, Bools]:
+        """θ, its covariance, and which rows to trust."""
+        weights = self.weigh(responses, priors, tally)
+        theta, covariance, total = self.moments(weights)
+        of_items = self._item_roughness.take(responses.items, axis=1, mode="clip")
+        roughness = np.vecdot(of_items, responses.scores >= 0).T
+        roughness += self._prior_roughness if priors is None else self._roughness_of(priors)
+        trusted = (roughness <= _MAX_ROUGHNESS).all(axis=1)
+        trusted &= weights[:, self._rim].sum(axis=1) <= _MAX_RIM_MASS * total
+        if priors is not None:
+            trusted &= self._covers(priors)
+        return theta, covariance, trusted
+
+    def _roughness_of(self, priors: Priors) -> Floats:
+        solved = np.linalg.solve(priors.covariance, self._shifts)
+        roughness: Floats = (self._shifts * solved).sum(axis=1) / 2
+        return roughness
+
+    def _covers(self, priors: Priors) -> Bools:
+        """An empty rim proves nothing if most of the prior lies beyond it."""
+        away = priors.mean - self.centre
+        second = priors.covariance + away[:, None] * away[..., None]
+        covers: Bools = (second * self._precision).sum(axis=(1, 2)) <= self._radius**2 / 2
+        return covers

@@ -1,0 +1,89 @@
+"""CPU time per estimate, as the simulator and live delivery ask for it.
+
+OPENBLAS_NUM_THREADS=1 uv run python benchmarks/estimation.py
+"""
+
+from time import process_time
+
+import numpy as np
+
+from app.engine.bank import Bank
+from app.engine.estimation import Estimation, Estimator, Grid, Responses
+from app.engine.item import Item
+
+LENGTH = 30
+IN_FLIGHT = 50
+PAPER_GRID = Grid(min=-3, max=3, points=61)
+WIDE = [[10, 0], [0, 10]]
+
+
+def draw_bank(rng, dimensions, size=480, lower=0.0):
+    """The MSTR-IE paper's bank. Beyond two dimensions an item loads on two of them."""
+    items = []
+    for number in range(size):
+        slopes = np.zeros(dimensions)
+        loaded = rng.permutation(dimensions)[:2]
+        slopes[loaded] = 1.7 * rng.uniform(0, 1.3, len(loaded))
+        intercept = -slopes.sum() * rng.uniform(-1.3, 1.3)
+        items.append(Item(id=str(number), slopes=list(slopes), intercepts=[intercept], lower=lower))
+    return Bank(items)
+
+
+def draw_responses(rng, bank, examinees):
+    parameters = bank.parameters
+    items = np.array([rng.permutation(len(bank))[:LENGTH] for _ in range(examinees)])
+    z = np.matvec(parameters.slopes[items], rng.normal(size=(examinees, bank.dimensions)))
+    right = rng.random(z.shape) < parameters.probabilities(items, z)[..., 1]
+    return Responses(items, right.astype(np.int64))
+
+
+def simulate(estimator, responses):
+    tally = estimator.tally(Responses(responses.items[:, :0], responses.scores[:, :0]))
+    for step in range(1, LENGTH + 1):
+        last = np.s_[:, step - 1 : step]
+        tally += estimator.tally(Responses(responses.items[last], responses.scores[last]))
+        estimator.estimate(
+            Responses(responses.items[:, :step], responses.scores[:, :step]), tally=tally
+        )
+
+
+def serve(estimator, responses):
+    for step in range(1, LENGTH + 1):
+        estimator.estimate(Responses(responses.items[:, :step], responses.scores[:, :step]))
+
+
+def microseconds(work, estimator, responses):
+    """Per examinee and step: the best of a few runs, since the first fills the tables."""
+    times = []
+    while len(times) < 2 or sum(times) < 0.3:
+        start = process_time()
+        work(estimator, responses)
+        times.append(process_time() - start)
+    return min(times) / responses.items.size * 1e6
+
+
+def main():
+    rng = np.random.default_rng(1)
+    cases = [
+        ("1-D 3PL, EAP", draw_bank(rng, 1, 500, 0.2), Estimation()),
+        ("1-D 3PL, ML", draw_bank(rng, 1, 500, 0.2), Estimation(method="mle")),
+        ("1-D 3PL, WLE", draw_bank(rng, 1, 500, 0.2), Estimation(method="wle")),
+        ("2-D, EAP", draw_bank(rng, 2), Estimation()),
+        ("2-D, EAP, N(0, 10 I)", draw_bank(rng, 2), Estimation(prior={"covariance": WIDE})),
+        ("2-D, MAP", draw_bank(rng, 2), Estimation(method="map")),
+        ("2-D, ML", draw_bank(rng, 2), Estimation(method="mle")),
+        ("2-D, EAP, 61 × 61", draw_bank(rng, 2), Estimation(grid=PAPER_GRID)),
+        ("2-D, ML, 61 × 61", draw_bank(rng, 2), Estimation(method="mle", grid=PAPER_GRID)),
+        ("3-D 3PL, EAP", draw_bank(rng, 3, lower=0.2), Estimation()),
+        *((f"{d}-D, EAP", draw_bank(rng, d), Estimation()) for d in (3, 5, 10, 12)),
+    ]
+    print(f"{'µs per estimate':24}{'simulated':>12}{'live, 50':>12}{'live, 1':>12}")
+    for name, bank, settings in cases:
+        estimator = Estimator(bank.parameters, settings.resolved(bank.dimensions))
+        responses = draw_responses(rng, bank, IN_FLIGHT)
+        runs = (simulate, responses), (serve, responses), (serve, responses[:1])
+        print(f"{name:24}", *(f"{microseconds(work, estimator, r):11.1f}" for work, r in runs))
+
+
+if __name__ == "__main__":
+    main()
