@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from app.engine import bends
 from app.engine.arrays import Bools, Floats, Ints
 from app.engine.bank import Bank
+from app.engine.blueprint import diagnosis
+from app.engine.blueprint.blueprint import Blueprint
 from app.engine.cohort import NONE, Cohort
 from app.engine.design import Design
 from app.engine.draws import Purpose, Seeds, uniforms
@@ -53,14 +55,22 @@ class AdaptiveTest:
         self.index = {item.id: i for i, item in enumerate(self.pool)} if trial else bank.index
         self.positions = design.length + (trial.count if trial else 0)
         self._goals = Goals(design.stopping, design.reporting.scales, design.length)
-        self._picker = Picker(bank, design, self.strata, self._goals)
+        rules = design.blueprint
+        self.blueprint = Blueprint(bank, rules, design.length) if rules else None
+        self._picker = Picker(bank, design, self.strata, self._goals, self.blueprint)
 
     def check(self) -> None:
         """Refuse a test that cannot be delivered. It can be slow: call it when a test is made."""
+        if self.blueprint:
+            control = self.design.exposure
+            diagnosis.check(self.blueprint, 1 if control.method == "none" else control.r_max)
 
     def can_deliver(self, barred: Bools) -> bool:
         """Whether a whole test can be given without these items, a mask over the pool."""
-        return int((~barred[: len(self.bank)]).sum()) >= self.design.length
+        barred = barred[: len(self.bank)]
+        if (~barred).sum() < self.design.length:
+            return False
+        return not self.blueprint or self.blueprint.can_be_met_without(barred)
 
     def enrol(self, seeds: Seeds) -> Cohort:
         """Examinees who have seen nothing yet, under the design's prior."""
@@ -93,6 +103,11 @@ class AdaptiveTest:
         """Give everyone a next item, and count it."""
         picks = Picks(np.full(len(cohort), NONE), np.zeros(len(cohort), dtype=np.int64))
         trial = self._field_test_due(cohort, exposure)
+        if blueprint := self.blueprint:
+            for row in np.flatnonzero(trial).tolist():
+                trial[row] = not blueprint.is_inside_passage(
+                    cohort.bank_items(row), cohort.plans[row]
+                )
         for row in np.flatnonzero(trial).tolist():
             picks.items[row] = self._serve_field_test(cohort, row, exposure)
         scored = np.flatnonzero(~trial)
@@ -118,6 +133,11 @@ class AdaptiveTest:
         reasons[answered >= self.design.length] = "length"
         for reason, share in self._goals.shares(cohort).items():
             reasons[(share >= 1) & (answered >= self.design.stopping.min_length)] = reason
+        if self.blueprint:
+            early = reasons.astype(np.bool_) & (answered < self.design.length)
+            for row in np.flatnonzero(early).tolist():
+                if not self.blueprint.is_met_by(cohort.bank_items(row)):
+                    reasons[row] = None
         reasons[self._field_test_due(cohort, exposure)] = None
         return reasons
 

@@ -11,6 +11,7 @@ STRATUM = 1 << 1  # times the distance from the wanted stratum
 ELIGIBILITY = 1 << 8
 RETAKE = 1 << 9  # times how recent the earlier session is, from 1 for the oldest
 BACKSTOP = 1 << 20  # times how far past the cap the item would go
+BLUEPRINT = 1 << 59  # only once barred items leave no way to meet it
 BARRED = 1 << 60  # already served, excluded or withdrawn: never bent
 
 MAX_EARLIER_SESSIONS = BACKSTOP // RETAKE - 1
@@ -20,7 +21,8 @@ _RULES = {
     "stratum": (STRATUM, ELIGIBILITY),
     "eligibility": (ELIGIBILITY, RETAKE),
     "retake": (RETAKE, BACKSTOP),
-    "backstop": (BACKSTOP, BARRED),
+    "backstop": (BACKSTOP, BLUEPRINT),
+    "blueprint": (BLUEPRINT, BARRED),
 }
 
 

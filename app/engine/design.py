@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from app.engine.bank import Bank
+from app.engine.blueprint.rules import MAX_RULES, Rule
 from app.engine.estimation import Estimation
 from app.engine.exposure import ExposureControl
 from app.engine.field_test import FieldTest
@@ -24,6 +25,8 @@ class Design(Schema):
     stopping: Stopping = Stopping()
     reporting: Reporting = Reporting()
     field_test: FieldTest | None = None
+    blueprint: list[Rule] = Field(default_factory=list, max_length=MAX_RULES)
+    """Rules about content that every test must meet. They outrank strata and exposure control."""
 
     def resolved(self, bank: Bank) -> "Design":
         """With every default filled in, or refused if it cannot be delivered from this bank."""

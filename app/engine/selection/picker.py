@@ -5,6 +5,8 @@ import numpy as np
 from app.engine import bends
 from app.engine.arrays import Floats, Ints
 from app.engine.bank import Bank
+from app.engine.blueprint.blueprint import Blueprint
+from app.engine.blueprint.planning import Step
 from app.engine.cohort import NONE, Cohort, History
 from app.engine.design import Design
 from app.engine.draws import Purpose, uniforms
@@ -15,7 +17,10 @@ from app.engine.strata import Strata, wanted_cells
 
 
 class Picker:
-    def __init__(self, bank: Bank, design: Design, strata: Strata, goals: Goals) -> None:
+    def __init__(
+        self, bank: Bank, design: Design, strata: Strata, goals: Goals, blueprint: Blueprint | None
+    ) -> None:
+        self._blueprint = blueprint
         self._bank = bank
         self._design = design
         self._goals = goals
@@ -31,7 +36,22 @@ class Picker:
         cost = self._cost(cohort, exposure, position)
         served = exposure.served[: len(self._bank)]
         cap = self._design.exposure.cap(exposure.sessions_started)
-        return _claim_best(cost, merit, served, cap)
+        if not self._blueprint:
+            return _claim_best(cost, merit, served, cap)
+
+        # One at a time, so that each examinee sees the places that the others have taken.
+        items, costs = np.full((2, len(cohort)), NONE)
+        min_length = self._design.stopping.min_length
+        for row in range(len(cohort)):
+            total = cost[row] + _cost_of_backstop(served, cap)
+            given, plan = cohort.bank_items(row), cohort.plans[row]
+            choice = Step(self._blueprint, given, plan, total, merit[row], min_length).choose()
+            cohort.plans[row] = given + choice.rest
+            if choice.item != NONE:
+                served[choice.item] += 1
+                items[row] = choice.item
+                costs[row] = total[choice.item] + bends.BLUEPRINT * choice.falls_short
+        return items, costs
 
     def _merit(self, cohort: Cohort, exposure: Exposure, position: Ints) -> Floats:
         opening = position <= self._design.selection.random_start

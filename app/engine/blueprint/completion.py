@@ -1,0 +1,75 @@
+"""Asks the solver for the rest of a test."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from app.engine.arrays import Bools, Floats, Ints
+from app.engine.blueprint import solver
+from app.engine.blueprint.rows import NO_RULE, Rows
+from app.engine.blueprint.solver import Effort, Program
+
+
+@dataclass(frozen=True)
+class Completion:
+    """Wanted: `count` more of the `allowed` items, as light in total as they can be."""
+
+    rows: Rows
+    served: list[int]
+    count: int
+    allowed: Bools  # (B,)
+    weight: Floats  # (B,)
+
+    def exact(self, effort: Effort, gap: float, one_of: Bools | None = None) -> list[int] | None:
+        """Items that meet the blueprint and include `one_of` these. None if none were found."""
+        items = self._contenders(self.rows.kind if one_of is None else 2 * self.rows.kind + one_of)
+        program = self.program(items)
+        if one_of is not None:
+            row = np.zeros((1, len(program.cost)))
+            row[0, : len(items)] = one_of[items]
+            program = replace(
+                program,
+                matrix=sparse.csc_array(sparse.vstack([program.matrix, sparse.csc_array(row)])),
+                row_lower=np.append(program.row_lower, 1),
+                row_upper=np.append(program.row_upper, np.inf),
+            )
+        x = solver.solve(program, effort, gap, branch_first=self.rows.width - self.rows.size).x
+        return None if x is None else items[x[: len(items)] > 0].tolist()
+
+    def nearest(self, effort: Effort, breaches: Bools) -> list[int] | None:
+        """Items that miss the quotas by as little as possible. Each of `breaches` is a miss too."""
+        items = self._contenders(2 * self.rows.kind + breaches)
+        program = replace(self, weight=breaches.astype(np.float64)).program(items)
+        soft = sparse.eye_array(len(program.row_lower), format="csc")
+        soft = soft[:, np.flatnonzero(self.rows.rule_of_row != NO_RULE)]
+        slacks = 2 * soft.shape[1]
+        program = replace(
+            program,
+            matrix=sparse.csc_array(sparse.hstack([program.matrix, soft, -soft])),
+            lower=np.append(program.lower, np.zeros(slacks)),
+            upper=np.append(program.upper, np.full(slacks, np.inf)),
+            cost=np.append(program.cost, np.ones(slacks)),
+        )
+        x = solver.solve(program, effort, gap=0.99).x
+        return None if x is None else items[x[: len(items)] > 0].tolist()
+
+    def program(self, items: Ints) -> Program:
+        """Its columns are these items, then those served, then the groups."""
+        rows, taken = self.rows, slice(len(items), len(items) + len(self.served))
+        served = np.array(self.served, dtype=np.int64)
+        columns = np.concatenate([items, served, np.arange(rows.size, rows.width)])
+        lower, cost = np.zeros((2, len(columns)))
+        lower[taken] = 1
+        cost[: len(items)] = self.weight[items]
+        row_lower, row_upper = rows.row_lower.copy(), rows.row_upper.copy()
+        row_lower[-1] = row_upper[-1] = len(self.served) + self.count
+        matrix = rows.matrix[:, columns]
+        return Program(matrix, row_lower, row_upper, lower, np.ones(len(columns)), cost)
+
+    def _contenders(self, kind: Ints) -> Ints:
+        """The lightest `count` items of each kind. No best completion needs any others."""
+        items = np.flatnonzero(self.allowed)
+        items = items[np.lexsort((self.weight[items], kind[items]))]
+        place = np.arange(len(items)) - kind[items].searchsorted(kind[items])
+        return items[place < self.count]
