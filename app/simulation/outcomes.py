@@ -40,5 +40,11 @@ class Outcomes:
         self.se[who] = np.sqrt(np.diagonal(ended.covariance, axis1=1, axis2=2))
         self.length[who] = ended.answered
         self.stop_reason[who] = [STOP_REASONS.index(reason) for reason in reasons]
+        if blueprint := self._test.blueprint:
+            for row, reason in enumerate(reasons):
+                if reason not in ("time_limit", "idle"):
+                    self.breaks_blueprint[who[row]] = any(
+                        blueprint.violations(ended.bank_items(row))
+                    )
         if self.items.size:
             self.items[who], self.scores[who] = ended.items, ended.scores
