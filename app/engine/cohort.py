@@ -13,7 +13,7 @@ from app.engine.estimation import Responses
 NONE = -1
 """In `items`, a position not yet reached. In `scores`, one not yet answered."""
 
-Rows = Ints | Bools | slice
+Rows = Ints | Bools | list[int] | slice
 
 
 @dataclass(frozen=True)

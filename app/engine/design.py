@@ -25,6 +25,8 @@ class Design(Schema):
     stopping: Stopping = Stopping()
     reporting: Reporting = Reporting()
     field_test: FieldTest | None = None
+    avoid_repeats: bool = True
+    """Keeps an examinee from items that they have seen in any test on the same bank."""
     blueprint: list[Rule] = Field(default_factory=list, max_length=MAX_RULES)
     """Rules about content that every test must meet. They outrank strata and exposure control."""
 
