@@ -41,10 +41,13 @@ class Design(Schema):
             if item.id in bank.index:
                 raise Invalid(f"Field-test item {item.id!r} has the id of an item in the bank.")
         stopping = self.stopping.resolved(self.length, bank.dimensions, self.reporting.scales)
+        exposure = self.exposure
+        if self.selection.method == "balanced":
+            exposure = exposure.with_defaults(method="ceiling")
         return self.model_copy(
             update={
                 "selection": self.selection.resolved(self.length),
-                "exposure": self.exposure.resolved(self.length, len(bank)),
+                "exposure": exposure.resolved(self.length, len(bank)),
                 "estimation": self.estimation.resolved(bank.dimensions),
                 "stopping": stopping,
                 "reporting": self.reporting.resolved(stopping.min_length, bank.dimensions),

@@ -10,6 +10,7 @@ from app.engine.design import Design
 from app.engine.draws import Purpose, uniforms
 from app.engine.exposure import Exposure
 from app.engine.parameters import Parameters
+from app.engine.selection.balanced import Balanced
 from app.engine.selection.information import Information
 from app.engine.selection.settings import Method
 
@@ -26,7 +27,7 @@ def b_match(parameters: Parameters, design: Design) -> Criterion:
     difficulty = -parameters.mean_intercept / size
 
     def merit(cohort: Cohort, exposure: Exposure) -> Floats:
-        gap = cohort.theta @ weights
+        gap: Floats = cohort.theta @ weights
         gap -= difficulty
         np.copysign(gap, -1, out=gap)
         return gap
@@ -78,7 +79,7 @@ def a_optimal(parameters: Parameters, design: Design) -> Criterion:
 
     def merit(cohort: Cohort, exposure: Exposure) -> Floats:
         inverse = information.inverse(cohort, bool(design.selection.use_prior))
-        return information.fall_in_trace(information.weights(cohort.theta), inverse)
+        return information.fall_in_trace(information.weights(cohort.theta), inverse, inverse)
 
     return merit
 
@@ -108,4 +109,5 @@ CRITERIA: dict[Method, Callable[[Parameters, Design], Criterion]] = {
     "d-optimal": d_optimal,
     "a-optimal": a_optimal,
     "random": at_random,
+    "balanced": Balanced,
 }

@@ -48,13 +48,14 @@ class Information:
         weights = self._parameters.information(z, items) * counted
         matrix = (slopes.mT * weights[:, None]) @ slopes
         if use_prior:
-            # (Σ⁻¹ + M)⁻¹ = (I + Σ M)⁻¹ Σ, which saves inverting the prior.
-            prior = cohort.prior_covariance
-            inverse: Floats = np.linalg.solve(self._identity + prior @ matrix, prior)
-        else:
-            sizes, axes = np.linalg.eigh(matrix)
-            inverse = (axes / np.maximum(sizes, LEAST_INFORMATION)[:, None]) @ axes.mT
+            return self.with_added(cohort.prior_covariance, matrix)
+        sizes, axes = np.linalg.eigh(matrix)
+        inverse: Floats = (axes / np.maximum(sizes, LEAST_INFORMATION)[:, None]) @ axes.mT
         return inverse
+
+    def with_added(self, covariance: Floats, information: Floats) -> Floats:
+        """(Σ⁻¹ + M)⁻¹, taken as (I + Σ M)⁻¹ Σ to save an inverse."""
+        return np.asarray(np.linalg.solve(self._identity + covariance @ information, covariance))
 
     def rise_in_determinant(self, weights: Floats, inverse: Floats) -> Floats:
         """As a share of the determinant so far, (n, B)."""
@@ -62,11 +63,11 @@ class Information:
         rise *= weights
         return rise
 
-    def fall_in_trace(self, weights: Floats, inverse: Floats) -> Floats:
-        """Of the inverse, (n, B)."""
+    def fall_in_trace(self, weights: Floats, inverse: Floats, later: Floats) -> Floats:
+        """Of the inverse, (n, B). `later` stands for C in the numerator, to look ahead."""
         growth = self.rise_in_determinant(weights, inverse)
         growth += 1
-        fall = self.along_slopes(inverse @ inverse)
+        fall = self.along_slopes(later @ later)
         fall *= weights
         fall /= growth
         return fall

@@ -11,12 +11,13 @@ from app.schema import Schema
 
 MAX_STRATA = 50
 
-Method = Literal["mstr", "mstr-refined", "b-match", "d-optimal", "a-optimal", "random"]
+Method = Literal["mstr", "mstr-refined", "b-match", "d-optimal", "a-optimal", "random", "balanced"]
 
 # Each option that only some methods have, with its default under each of them.
 _OPTIONS: dict[str, dict[Method, object]] = {
     "stage_ends": {"mstr": [], "mstr-refined": []},
     "use_prior": {"mstr-refined": False, "d-optimal": True, "a-optimal": True},
+    "evenness": {"balanced": 1.0},
 }
 
 
@@ -31,6 +32,9 @@ class Selection(Schema):
     use_prior: bool | None = None
     """Adds the prior's precision to the information matrix. True by default for `d-optimal` and
     `a-optimal`; false, as published, for `mstr-refined`."""
+    evenness: float | None = Field(default=None, ge=0, le=100)
+    """For `balanced`: 0 buys the most precision that r_max allows, and more spreads use more
+    evenly over the bank. 1 by default."""
 
     @property
     def is_stratified(self) -> bool:

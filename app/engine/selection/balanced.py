@@ -1,0 +1,84 @@
+"""The `balanced` method: merit is an item's gain in precision less the price of using it.
+
+Least total error under a cap, with a penalty on uneven use, is an allocation problem. At its
+optimum every examinee takes the item whose gain most exceeds a price that is the same for all.
+Here the prices are a function of the exposure counts, so there is nothing more to store.
+"""
+
+import numpy as np
+
+from app.engine.arrays import Floats
+from app.engine.cohort import Cohort
+from app.engine.design import Design
+from app.engine.exposure import Exposure
+from app.engine.parameters import Parameters
+from app.engine.selection.information import Information
+
+# Selection favours whichever direction is least known, so the items to come will measure the
+# dimensions more separately than a typical item does. This much of its cross terms is kept.
+_CROSS_TERMS = 0.6
+# An item's price at its quota, and the slack, in binomial SDs, that divides the price by e.
+_PRICE_AT_QUOTA = 0.6
+_SLACK = 0.6
+# Far enough past its quota for the price to outweigh any gain.
+_MAX_EXPONENT = 10
+
+
+class Balanced:
+    def __init__(self, parameters: Parameters, design: Design) -> None:
+        self._information = Information(parameters)
+        self._design = design
+        self._evenness = design.selection.evenness or 0.0
+        self._prior = np.array(design.estimation.prior.covariance)
+        self._kept = np.maximum(np.eye(len(self._prior)), _CROSS_TERMS)
+        self._slopes = parameters.slopes
+        near_centre = np.array([[-1.0], [0.0], [1.0]]) - parameters.mean_intercept
+        self._typical_weights: Floats = parameters.information(near_centre).mean(axis=0)
+
+    def __call__(self, cohort: Cohort, exposure: Exposure) -> Floats:
+        size = len(self._slopes)
+        served, administered = exposure.served[:size].astype(float), exposure.administered[:size]
+        given = administered.sum()
+        length = (given + self._design.length) / (exposure.sessions_ended + 1)
+        length = max(length, self._design.stopping.min_length)
+        # An open session counts by how far it has got. Otherwise examinees who start together
+        # would spend the whole quota of the best items on their opening positions.
+        sessions = exposure.sessions_ended + (served.sum() - given) / length
+        merit = self._gain(cohort, served, length)
+        merit -= self._evenness * served / (served.mean() + 1) + self._scarcity(served, sessions)
+        return merit
+
+    def _gain(self, cohort: Cohort, served: Floats, length: float) -> Floats:
+        """w aᵀE²a / (1 + w aᵀC a), (n, B), as a multiple of a typical item's gain.
+
+        C is the covariance now, and E is what it will be at the end if the items to come are
+        typical. The numerator is the item's effect on the final error, trace E. The denominator
+        marks down steep items while the estimate may still be far from where they measure.
+        """
+        information, typical = self._information, self._typical_information(served)
+        now = information.inverse(cohort, use_prior=True)
+        to_come = np.maximum(length - cohort.answered - 1, 0)[:, None, None] * typical
+        end = information.with_added(now, to_come)
+        typical_end = information.with_added(self._prior, length * typical)
+        unit = np.trace(typical_end @ typical @ typical_end)
+        return information.fall_in_trace(information.weights(cohort.theta), now, end / unit**0.5)
+
+    def _typical_information(self, served: Floats) -> Floats:
+        """The mean information matrix of the items served so far, or at first of the bank."""
+        use = served + self._design.length / len(served)
+        weights = self._typical_weights * use / use.sum()
+        typical: Floats = (self._slopes.T * weights) @ self._slopes * self._kept
+        return typical
+
+    def _scarcity(self, served: Floats, sessions: float) -> Floats | float:
+        """The price of the cap, (B,). It rises as an item nears its quota, until demand fits.
+
+        The slack that this leaves grows like √sessions, so its share of the quota falls to 0.
+        """
+        control = self._design.exposure
+        if control.method == "none" or control.r_max == 1:
+            return 0.0
+        spread = _SLACK * np.sqrt(control.r_max * (1 - control.r_max) * (sessions + 1))
+        excess = (served - control.r_max * sessions) / spread
+        price: Floats = _PRICE_AT_QUOTA * np.exp(np.minimum(excess, _MAX_EXPONENT))
+        return price
