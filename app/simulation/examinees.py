@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from app.engine.adaptive_test import AdaptiveTest
@@ -22,15 +22,14 @@ MAX_ABILITY = 1e6
 # SDs of log response time: between examinees, and between one examinee's answers.
 _PACE_SD = 0.25
 _ANSWER_TIME_SD = 0.5
-_SCORED_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
 class Examinees:
     theta: Floats
     """(N, d): the truth that estimates are held against."""
-    scores: NDArray[np.int8] | None = None
-    """(N, B) recorded answers, NONE for a gap. Without them, answers are drawn from the model."""
+    responses: Responses | None = None
+    """Recorded answers. Without them, answers are drawn from the model."""
     ids: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
@@ -43,6 +42,11 @@ class Examinees:
 
     def __len__(self) -> int:
         return len(self.theta)
+
+    @property
+    def names(self) -> Sequence[str | int]:
+        """Their ids, or else their numbers from 1."""
+        return self.ids or range(1, len(self) + 1)
 
     @classmethod
     def normal(
@@ -58,42 +62,55 @@ class Examinees:
 
     @classmethod
     def recorded(
-        cls, test: AdaptiveTest, scores: ArrayLike, ids: Sequence[str] | None = None
+        cls,
+        test: AdaptiveTest,
+        scores: ArrayLike,
+        items: ArrayLike | None = None,
+        ids: Sequence[str] | None = None,
     ) -> Self:
-        """Real answers, (N, B) with −1 for a gap. The truth is the estimate from all of them."""
-        table = np.asarray(scores)
-        if table.ndim != 2 or table.shape[1] != len(test.bank):
-            raise Invalid(f"Recorded scores need a column for each of the {len(test.bank)} items.")
-        _check_count(len(table))
-        theta = np.empty((len(table), test.bank.dimensions))
-        for start in range(0, len(table), _SCORED_AT_ONCE):
-            part = table[start : start + _SCORED_AT_ONCE]
-            allowed = (part >= NONE) & (part < test.bank.parameters.categories) & (part % 1 == 0)
-            if not allowed.all():
-                row, item = np.argwhere(~allowed)[0]
-                raise Invalid(
-                    f"Examinee {start + row + 1} has the score {part[row, item]}, which item "
-                    f"{test.bank.ids[item]!r} does not offer; scores count from 0, and −1 is a gap."
-                )
-            responses = _without_gaps(part.astype(np.int64))
-            theta[start : start + len(part)] = test.estimator.estimate(responses).theta
-        return cls(theta, table.astype(np.int8, copy=False), ids)
+        """Real answers, with −1 for a gap. The truth is the test's estimate from all of them.
 
-    def histories(self, who: Ints) -> list[History | None]:
+        `scores` is (N, B) in the bank's order, or (N, J) with `items` giving each one's index.
+        """
+        table, size = np.asarray(scores), len(test.bank)
+        if table.ndim != 2 or (items is None and table.shape[1] != size):
+            raise Invalid(f"Recorded scores need a column for each of the bank's {size} items.")
+        _check_count(len(table))
+        indexes = np.broadcast_to(np.arange(size) if items is None else items, table.shape)
+        categories = test.bank.parameters.categories[indexes]
+        if (wrong := ~((table >= NONE) & (table < categories) & (table % 1 == 0))).any():
+            row, column = np.argwhere(wrong)[0]
+            raise Invalid(
+                f"Examinee {row + 1} has the score {table[row, column]}, which item "
+                f"{test.bank.ids[indexes[row, column]]!r} does not offer; scores count from 0, "
+                "and −1 is a gap."
+            )
+        responses = Responses(indexes, table.astype(np.int64, copy=False))
+        return cls(test.estimator.estimate(responses).theta, responses, ids)
+
+    def histories(self, who: Ints, bank_size: int) -> list[History | None]:
         """An item with no recorded answer cannot be served."""
-        if self.scores is None:
+        if self.responses is None:
             return [None] * len(who)
-        gaps = (np.flatnonzero(row == NONE).tolist() for row in self.scores[who])
-        return [History(excluded, seen=[]) if excluded else None for excluded in gaps]
+        histories: list[History | None] = []
+        for items, scores in zip(
+            self.responses.items[who], self.responses.scores[who], strict=True
+        ):
+            gaps = np.delete(np.arange(bank_size), items[scores != NONE]).tolist()
+            histories.append(History(excluded=gaps, seen=[]) if gaps else None)
+        return histories
 
     def answer(self, who: Ints, seeds: Seeds, items: Ints, parameters: Parameters) -> Ints:
         """The draw belongs to the examinee and the item, so every design meets the same answers."""
-        if self.scores is not None:
-            return self.scores[who, items].astype(np.int64)
+        if self.responses is not None:
+            is_asked = self.responses.items[who] == items[:, None]
+            recorded: Ints = np.where(is_asked, self.responses.scores[who], NONE).max(axis=1)
+            return recorded
         z = np.einsum("nd,nd->n", parameters.slopes[items], self.theta[who])
         at_most = parameters.probabilities(items, z)[:, :-1].cumsum(axis=1)
-        scores = (uniforms(seeds, Purpose.RESPONSE, items)[:, None] >= at_most).sum(axis=1)
-        return np.minimum(scores, parameters.categories[items] - 1)
+        passed = (uniforms(seeds, Purpose.RESPONSE, items)[:, None] >= at_most).sum(axis=1)
+        scores: Ints = np.minimum(passed, parameters.categories[items] - 1)
+        return scores
 
 
 def response_seconds(seeds: Seeds, items: Ints, mean: float) -> Floats:
@@ -121,11 +138,5 @@ def _with_correlation(covariance: Floats, correlation: float) -> Floats:
             f"With {dimensions} dimensions, the correlation must be above {lowest:.3g} and below 1."
         )
     sd = np.sqrt(covariance.diagonal())
-    return np.outer(sd, sd) * np.where(np.eye(dimensions), 1, correlation)
-
-
-def _without_gaps(scores: Ints) -> Responses:
-    """Each row's answers moved to its front, so that a sparse table is quick to score."""
-    longest = max(1, (scores != NONE).sum(axis=1).max())
-    items = np.argsort(scores == NONE, axis=1, kind="stable")[:, :longest]
-    return Responses(items, np.take_along_axis(scores, items, axis=1))
+    correlated: Floats = np.outer(sd, sd) * np.where(np.eye(dimensions), 1, correlation)
+    return correlated

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from pydantic import ValidationError
 
 from app.engine.adaptive_test import AdaptiveTest
 from app.engine.arrays import Bools, Floats
 from app.engine.bank import Bank
 from app.engine.design import Design
 from app.engine.draws import Seeds
+from app.engine.estimation import Prior
 from app.engine.exposure import Exposure, updated_k
 from app.engine.stopping import MAX_SECONDS
-from app.errors import Invalid, validation_causes
+from app.errors import Invalid
 from app.simulation.examinees import Examinees
 from app.simulation.outcomes import Outcomes
 from app.simulation.sitting import Progress, Sitting
@@ -33,10 +33,9 @@ class Simulation:
 
 def adaptive_test(bank: Bank, design: Design | Mapping[str, object]) -> AdaptiveTest:
     """A test from a design as it is written in a file, such as `{"length": 30}`."""
-    try:
-        return AdaptiveTest(bank, Design.model_validate(design))
-    except ValidationError as error:
-        raise Invalid.listing("The design was refused", validation_causes(error.errors())) from None
+    if not isinstance(design, Design):
+        design = Design.parse(dict(design), "The design")
+    return AdaptiveTest(bank, design)
 
 
 def simulate(
@@ -53,7 +52,7 @@ def simulate(
 ) -> Simulation:
     """Runs the test from untouched exposure. The same arguments give the same result.
 
-    A number for `examinees` draws that many from the design's prior. `initial_k` and `withdrawn`
+    A number for `examinees` draws that many from N(0, I). `initial_k` and `withdrawn`
     follow the order of `test.pool`; a Sympson–Hetter design with no `initial_k` is calibrated
     first. Time limits apply only with `seconds_per_item`, the mean time that an answer takes.
     """
@@ -61,8 +60,9 @@ def simulate(
         raise Invalid("The seed must be at least 0, and the number in flight at least 1.")
     if seconds_per_item is not None and not 0 < seconds_per_item <= MAX_SECONDS:
         raise Invalid(f"The seconds per item must be above 0 and at most {MAX_SECONDS:,}.")
+    test.check()
     if isinstance(examinees, int):
-        examinees = Examinees.normal(examinees, test.design.estimation.prior, seed=seed)
+        examinees = Examinees.normal(examinees, Prior.standard(test.bank.dimensions), seed=seed)
     if (dimensions := examinees.theta.shape[1]) != test.bank.dimensions:
         raise Invalid(
             f"The abilities have {dimensions} dimensions, but the bank has {test.bank.dimensions}."

@@ -66,7 +66,7 @@ class Sitting:
     def _admit(self, count: int) -> tuple[Ints, Cohort]:
         who = np.arange(self._started, self._started + count)
         cohort = self.test.enrol(self.seeds[who])
-        cohort.histories[:] = self.examinees.histories(who)
+        cohort.histories[:] = self.examinees.histories(who, len(self.test.bank))
         self._started += count
         self.exposure.sessions_started += count
         return who, cohort

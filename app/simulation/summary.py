@@ -5,6 +5,7 @@ from dataclasses import asdict
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from app.engine.adaptive_test import AdaptiveTest
@@ -102,8 +103,8 @@ def summarise(test: AdaptiveTest, truth: Floats, outcomes: Outcomes, exposure: E
     dimensions, scales = [], []
     if scored.size:
         dimensions = [
-            _dimension(*(column[scored] for column in (*columns, outcomes.length)))
-            for columns in zip(truth.T, outcomes.theta.T, outcomes.se.T, strict=True)
+            _dimension(true[scored], theta[scored], se[scored], outcomes.length[scored])
+            for true, theta, se in zip(truth.T, outcomes.theta.T, outcomes.se.T, strict=True)
         ]
         scales = [
             _scale(scale, truth[scored], outcomes.theta[scored])
@@ -133,7 +134,9 @@ def summarise(test: AdaptiveTest, truth: Floats, outcomes: Outcomes, exposure: E
     )
 
 
-def _dimension(truth: Floats, theta: Floats, se: Floats, length: Floats) -> DimensionSummary:
+def _dimension(
+    truth: Floats, theta: Floats, se: Floats, length: NDArray[np.int16]
+) -> DimensionSummary:
     error = theta - truth
     edges = np.unique(truth.mean() + truth.std() * _REGION_EDGES)
     region_of = np.digitize(truth, edges)

@@ -1,0 +1,225 @@
+"""The command that simulates designs on a bank file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from app.cli import reading
+from app.cli.results import make_folder, print_table, progress_bar
+from app.errors import Invalid, Problem
+
+if TYPE_CHECKING:
+    from app.engine.adaptive_test import AdaptiveTest
+    from app.engine.bank import Bank
+    from app.simulation import Examinees, Simulation
+
+_DEFAULT_EXAMINEES = 1000
+
+
+def _who(text: str, **options: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel="Examinees", **options)
+
+
+def simulate(
+    bank: reading.BankFile,
+    design: Annotated[
+        list[Path],
+        typer.Option(exists=True, dir_okay=False, help="A JSON or TOML design. Repeat to compare."),
+    ],
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD=VALUES",
+            help="Compare values of a field: selection.strata=2..8, exposure.r_max=0.15,0.2.",
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed repeats a run exactly.")] = 1,
+    in_flight: Annotated[
+        int, typer.Option(min=1, help="How many are in the test at once. The papers have 1.")
+    ] = 50,
+    seconds_per_item: Annotated[
+        float | None, typer.Option(help="The mean time for an answer, to try a time limit.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(file_okay=False, writable=True, help="A folder for CSVs and an HTML report."),
+    ] = None,
+    keep_responses: Annotated[
+        bool, typer.Option("--keep-responses", help="With --out, also write every answer.")
+    ] = False,
+    examinees: Annotated[
+        int | None, _who(f"How many: {_DEFAULT_EXAMINEES:,}, or all of a file, by default.", min=1)
+    ] = None,
+    mean: Annotated[str | None, _who("The population's mean: 0, or a list like 1,0.5.")] = None,
+    sd: Annotated[str | None, _who("Its standard deviation: 1, or a list.")] = None,
+    correlation: Annotated[
+        float | None, _who("Between every two dimensions: 0 by default.")
+    ] = None,
+    abilities: Annotated[
+        Path | None, _who("True abilities: columns theta1, theta2...", exists=True, dir_okay=False)
+    ] = None,
+    responses: Annotated[
+        Path | None, _who("Recorded responses, for a post-hoc run.", exists=True, dir_okay=False)
+    ] = None,
+    first_code: Annotated[int, _who("The lowest answer code in the responses.")] = 0,
+    missing: Annotated[list[str] | None, _who("A code for no response. May repeat.")] = None,
+    scale: reading.Scale = None,
+    model: reading.Model = None,
+    columns: reading.Columns = None,
+    where: reading.Where = None,
+    sheet: reading.Sheet = None,
+    attributes: reading.Attributes = None,
+) -> None:
+    """Simulate a design, or compare several on the same examinees. Needs no database."""
+    from app import simulation
+    from app.bankfiles.wording import counted
+    from app.simulation.comparison import write_results
+
+    if sum([bool(abilities), bool(responses), (mean, sd, correlation) != (None,) * 3]) > 1:
+        raise Invalid(
+            "Examinees come from one source: --abilities, --responses, or a population "
+            "(--mean, --sd, --correlation). Leave the others out."
+        )
+    if keep_responses and not out:
+        raise Invalid("--keep-responses writes a file, so it needs --out.")
+    items = reading.load_bank(bank, scale, model, columns, where, sheet, attributes).bank
+    tests = _tests(items, design, vary or [])
+    first = next(iter(tests.values()))
+    if responses:
+        people = _recorded(first, responses, first_code, missing or [], examinees)
+        source = f"with the responses in {responses.name}"
+    elif abilities:
+        people, source = _listed(first, abilities, examinees), f"from {abilities.name}"
+    else:
+        people, source = _sampled(first, examinees, seed, mean, sd, correlation)
+    if not seconds_per_item and any(t.design.stopping.time_limit_seconds for t in tests.values()):
+        reading.show_notes(["The time limit is not simulated without --seconds-per-item."])
+    if out:
+        make_folder(out)
+
+    results = {}
+    for name, test in tests.items():
+        with progress_bar(name) as progress:
+            results[name] = simulation.simulate(
+                test,
+                people,
+                seed=seed,
+                in_flight=in_flight,
+                seconds_per_item=seconds_per_item,
+                keep_responses=keep_responses,
+                progress=progress,
+            )
+    lead = (
+        f"{counted(len(items), 'item')} in {counted(items.dimensions, 'dimension')}; "
+        f"{counted(len(people), 'examinee')} {source}; "
+        f"{min(in_flight, len(people)):,} in flight; seed {seed}."
+    )
+    _print(results, lead, as_json)
+    if out:
+        write_results(results, out, f"Simulation of {bank.name}", lead)
+        typer.echo(f"Wrote {out / 'report.html'} and the CSV files beside it.", err=True)
+
+
+def _tests(bank: "Bank", files: list[Path], variations: list[str]) -> "dict[str, AdaptiveTest]":
+    """All are checked before any is run."""
+    from app.simulation import adaptive_test
+    from app.simulation.files import read_design, varied
+
+    has_own_stems = len({path.stem for path in files}) == len(files)
+    designs = {
+        path.stem if has_own_stems else str(path): read_design(reading.file_bytes(path), path.name)
+        for path in files
+    }
+    tests = {}
+    for name, design in varied(designs, variations).items():
+        try:
+            tests[name] = adaptive_test(bank, design)
+        except Problem as problem:
+            raise type(problem)(f"{name}: {problem.detail}", problem.causes) from None
+    return tests
+
+
+def _sampled(
+    test: "AdaptiveTest",
+    count: int | None,
+    seed: int,
+    mean: str | None,
+    sd: str | None,
+    correlation: float | None,
+) -> "tuple[Examinees, str]":
+    import numpy as np
+
+    from app.engine.estimation import Prior
+    from app.simulation import Examinees
+
+    dimensions = test.bank.dimensions
+    standard = Prior.standard(dimensions)
+    if (mean, sd, correlation) == (None,) * 3 and test.design.estimation.prior != standard:
+        reading.show_notes(
+            ["Examinees are drawn from N(0, I), not the prior; see --mean, --sd and --correlation."]
+        )
+    population = Prior(
+        mean=_per_dimension("--mean", mean or "0", dimensions, -1000),
+        covariance=(np.diag(_per_dimension("--sd", sd or "1", dimensions, 0.001)) ** 2).tolist(),
+    )
+    source = f"from a normal population with mean {mean or 0}, SD {sd or 1}"
+    if dimensions > 1:
+        source += f" and correlation {correlation or 0:g}"
+    count = count or _DEFAULT_EXAMINEES
+    return Examinees.normal(count, population, seed=seed, correlation=correlation), source
+
+
+def _per_dimension(option: str, text: str, dimensions: int, lowest: float) -> list[float]:
+    from app.bankfiles.cells import numbers_among
+
+    parts = [part.strip() for part in text.split(",")]
+    values = [value for value in numbers_among(parts) if lowest <= value <= 1000]
+    if len(values) < len(parts) or len(values) not in (1, dimensions):
+        raise Invalid(
+            f"{option} takes a number from {lowest:g} to 1000, or one for each of the bank's "
+            f"dimensions ({dimensions}) with commas between."
+        )
+    return values * (dimensions // len(values))
+
+
+def _listed(test: "AdaptiveTest", path: Path, count: int | None) -> "Examinees":
+    from app.simulation import Examinees
+    from app.simulation.files import read_abilities
+
+    listed, notes = read_abilities(reading.file_bytes(path), test.bank.dimensions)
+    reading.show_notes(notes + _notes_on_count(count, len(listed)))
+    return Examinees(listed.theta[:count], ids=listed.ids and listed.ids[:count])
+
+
+def _recorded(
+    test: "AdaptiveTest", path: Path, first_code: int, missing: list[str], count: int | None
+) -> "Examinees":
+    from app.bankfiles import read_responses
+    from app.simulation import Examinees
+
+    read = read_responses(
+        reading.file_bytes(path), test.bank, first_code=first_code, missing=missing
+    )
+    reading.show_notes(read.notes + _notes_on_count(count, len(read.examinees)))
+    return Examinees.recorded(test, read.scores[:count], read.items[:count], read.examinees[:count])
+
+
+def _notes_on_count(wanted: int | None, in_file: int) -> list[str]:
+    if wanted in (None, in_file):
+        return []
+    return [f"Took {min(wanted or 0, in_file):,} of the file's {in_file:,} examinees, in order."]
+
+
+def _print(results: "dict[str, Simulation]", lead: str, as_json: bool) -> None:
+    import json
+
+    from app.simulation.comparison import side_by_side
+
+    if as_json:
+        named = [{"design": name} | run.summary.model_dump() for name, run in results.items()]
+        typer.echo(json.dumps(named[0] if len(named) == 1 else {"designs": named}))
+    else:
+        typer.echo(f"{lead}\n")
+        print_table(side_by_side(results))

@@ -1,0 +1,1 @@
+"""Reruns the studies of the two papers, and sets the results beside the published ones."""
