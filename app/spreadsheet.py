@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 _CHUNK_CHARACTERS = 65_536
 # Text that already starts with apostrophes gets one more, so that the guard can be undone.
@@ -21,10 +22,13 @@ def unguarded(text: str) -> str:
 def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
     """Chunks of whole lines. None is an empty cell, and floats read back exactly."""
     buffer = io.StringIO()
-    writer = csv.writer(buffer, lineterminator="\n")
-    writer.writerow(map(guarded, header))
-    for row in rows:
+    # With LF alone as its ending, the writer would leave a carriage return in a cell unquoted.
+    writer = csv.writer(buffer, lineterminator="\r\n")
+    for row in chain([header], rows):
         writer.writerow([guarded(cell) if isinstance(cell, str) else cell for cell in row])
+        buffer.seek(buffer.tell() - 2)
+        buffer.write("\n")
+        buffer.truncate()
         if buffer.tell() >= _CHUNK_CHARACTERS:
             yield buffer.getvalue()
             buffer.seek(0)

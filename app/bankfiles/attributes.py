@@ -4,7 +4,7 @@ from collections import Counter
 
 from pydantic import JsonValue, ValidationError
 
-from app.bankfiles.cells import key, typed
+from app.bankfiles.cells import composed, is_content, key, typed
 from app.bankfiles.columns import ColumnReading
 from app.bankfiles.ids import match_ids
 from app.bankfiles.layouts import ID_NAMES, ID_NAMES_OF_LAST_RESORT
@@ -19,21 +19,18 @@ from app.errors import Invalid, Problem, TooLarge, validation_causes
 _HEADLINE = "The attributes file was refused"
 
 
+def attribute_name(header: str) -> str:
+    return composed(" ".join(header.split()))
+
+
 def attributes_by_row(table: Table, columns: list[int]) -> list[dict[str, Attribute]]:
     rows: list[dict[str, Attribute]] = [{} for _ in table.rows]
     for index in columns:
-        name = " ".join(table.header[index].split())
+        name = attribute_name(table.header[index])
         for row, value in zip(rows, typed(table.column(index), table.decimal_comma), strict=True):
             if value is not None:
                 row[name] = value
     return rows
-
-
-def is_content(name: str, cells: list[str]) -> bool:
-    """Test developers also call a subject area `content`. That is short, and items share it."""
-    values = Counter(cell for cell in cells if cell)
-    is_shared = 2 * len(values) <= values.total() or all(map(str.isdecimal, values))
-    return key(name) == "content" and not (is_shared and max(map(len, values), default=0) <= 60)
 
 
 def join_attributes(
@@ -56,15 +53,14 @@ def join_attributes(
     ]:
         raise Invalid(f"{_HEADLINE}: several columns are named {listed(repeated)}.")
     content = next((k for k in others if is_content(table.header[k], table.column(k))), None)
+    strangers = [name for name in table.column(id_column) if name not in matched]
+    table = table.only([k for k, row in enumerate(table.rows) if row[id_column] in matched])
     attributes = attributes_by_row(table, [k for k in others if k != content])
 
     items, joined = list(bank.items), set()
     faults: list[Fault] = []
-    strangers = []
     for line, row, extra in zip(table.lines, table.rows, attributes, strict=True):
-        if (index := matched.get(row[id_column])) is None:
-            strangers.append(row[id_column])
-            continue
+        index = matched[row[id_column]]
         try:
             items[index] = _with(items[index], extra, None if content is None else row[content])
         except ValidationError as error:

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 
 from app.bankfiles.wording import quoted
@@ -19,6 +20,7 @@ _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?
 _WHOLE = re.compile(r"-?(?:0|[1-9][0-9]{0,14})")
 _DECIMAL = re.compile(rf"(?:(?:{_WHOLE.pattern})(?:\.[0-9]+)?|-?\.[0-9]+)(?:[eE][-+][0-9]{{1,2}})?")
 _SECTION = re.compile(r"[1-9][0-9]*\.[1-9][0-9]?")
+_AS_ASCII = str.maketrans("−–－．０１２３４５６７８９", "---.0123456789")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 
 
@@ -31,8 +33,13 @@ def key(name: str) -> str:
     return "".join(words(name))
 
 
+def composed(text: str) -> str:
+    """macOS may store é as e and an accent, which would make two values that look the same."""
+    return unicodedata.normalize("NFC", text)
+
+
 def _plain(cell: str) -> str:
-    return cell.replace(",", ".").replace("−", "-").replace("–", "-")
+    return (cell if cell.isascii() else cell.translate(_AS_ASCII)).replace(",", ".")
 
 
 def is_number(cell: str) -> bool:
@@ -53,14 +60,23 @@ def numbers_among(cells: Sequence[str]) -> list[float]:
     return [float(text) for text in map(_plain, cells) if _NUMBER.fullmatch(text)]
 
 
+def is_content(name: str, cells: Sequence[str]) -> bool:
+    """Test developers also call a subject area `content`. That is short, and items share it."""
+    if key(name) != "content":
+        return False
+    values = Counter(cell for cell in cells if cell not in MISSING)
+    is_shared = 2 * len(values) <= values.total() or all(map(str.isdecimal, values))
+    return not is_shared or any(len(value) > 60 or "://" in value for value in values)
+
+
 def typed(cells: Sequence[str], decimal_comma: bool) -> list[Attribute | None]:
     """A column as whole numbers, or else as decimals, or else as text. None is a missing value."""
     texts = set(cells) - MISSING
-    plain = {text: text.replace("−", "-") for text in texts}
+    plain = {text: text if text.isascii() else text.translate(_AS_ASCII) for text in texts}
     if decimal_comma:
         swap = str.maketrans(",.", ".,")
         plain = {text: digits.translate(swap) for text, digits in plain.items()}
-    values: dict[str, Attribute] = {text: text for text in texts}
+    values: dict[str, Attribute] = {text: composed(text) for text in texts}
     if all(map(_WHOLE.fullmatch, plain.values())):
         values = {text: int(digits) for text, digits in plain.items()}
     elif all(map(_DECIMAL.fullmatch, plain.values())):

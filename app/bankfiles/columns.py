@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from app.bankfiles.cells import NO_NUMBER, key, numbers_among
+from app.bankfiles.cells import NO_NUMBER, is_content, key, numbers_among
 from app.bankfiles.ids import guess_id_column
 from app.bankfiles.layouts import (
     ID_NAMES,
@@ -143,22 +143,23 @@ class _Assignment:
         )
 
     def _demote_lookalikes(self) -> None:
-        """`Difficulty` may hold easy and hard, and `Scale` the name or number of a subscale."""
-        for index, (kind, _) in enumerate(self.roles):
-            if index in self.given or kind not in (*PARAMETERS, "d", "scale", "categories"):
-                continue
-            values = self._values(index)
-            is_text = not values and not NO_NUMBER.issuperset(self.table.column(index))
-            is_a_word = len(key(self.table.header[index])) > 3
-            if kind == "scale":
-                is_lookalike = not values or not set(values) <= set(_USUAL_SCALES)
-            else:
-                may_be_a_label = (
-                    kind in ("difficulty", "categories") or self.roles.count(self.roles[index]) > 1
-                )
-                is_lookalike = is_text and is_a_word and may_be_a_label
-            if is_lookalike:
+        for index, role in enumerate(list(self.roles)):
+            if index not in self.given and role != ATTRIBUTE and self._is_lookalike(index, role):
                 self.roles[index] = ATTRIBUTE
+
+    def _is_lookalike(self, index: int, role: Role) -> bool:
+        """`Difficulty` may hold easy and hard, `Scale` a subscale, and `A` to `D` the options."""
+        kind, name, cells = role[0], self.table.header[index], self.table.column(index)
+        if kind == "content":
+            return not is_content(name, cells)
+        if kind == "scale":
+            return not (values := set(numbers_among(cells))) or not values <= set(_USUAL_SCALES)
+        may_be_a_label = (
+            (kind in ("difficulty", "categories") and len(key(name)) > 3)
+            or (kind in PARAMETERS and self.roles.count(role) > 1)
+            or (role == ("d", None) and bool(self.columns.of("difficulty")))
+        )
+        return may_be_a_label and not numbers_among(cells) and not NO_NUMBER.issuperset(cells)
 
     def _settle_d(self) -> None:
         """`d` is an intercept in mirt, the upper asymptote in catR, and as `D` the scale."""
@@ -251,20 +252,24 @@ class _Assignment:
 
     def _check_leftovers(self) -> None:
         """A parameter that passed for an attribute would change every score without a word."""
-        for index in self.columns.of("attribute"):
-            name = self._name(index)
-            if index in self.given or not sounds_like_a_parameter(name):
-                continue
-            values = self._values(index)
-            if any(not value.is_integer() for value in values):
-                fits_lower = not self.columns.of("lower") and all(0 <= x < 1 for x in values)
-                alike = [
-                    ("attribute", self._name(k))
-                    for k in self.columns.of("attribute")
-                    if k not in self.given and sounds_like_a_parameter(self.table.header[k])
-                ]
-                raise self._ask(
-                    f"The column {quoted(name)} looks like a parameter, but which one is unknown. "
-                    "Give it a role, or keep it as an attribute.",
-                    [[("lower", name)], alike] if fits_lower else [alike],
-                )
+        suspects = [
+            index
+            for index in self.columns.of("attribute")
+            if index not in self.given
+            and sounds_like_a_parameter(self.table.header[index])
+            and not all(map(float.is_integer, self._values(index)))
+        ]
+        if not suspects:
+            return
+        names = [self._name(index) for index in suspects]
+        answers = [[("attribute", name) for name in names]]
+        stem = names[0].rstrip("0123456789")
+        if stem != names[0] and self.columns.of("difficulty"):
+            answers = [[("offsets", stem)], [("shifts", stem)], *answers]
+        elif not self.columns.of("lower") and all(0 <= x < 1 for x in self._values(suspects[0])):
+            answers.insert(0, [("lower", names[0])])
+        raise self._ask(
+            f"No role is known for {listed(names)}, which may hold item parameters. Offsets are "
+            "taken from the difficulty, shifts are added to it, and attributes leave scores alone.",
+            answers,
+        )

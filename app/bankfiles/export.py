@@ -5,14 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from app.bankfiles.attributes import is_content
-from app.bankfiles.cells import MISSING, typed
+from app.bankfiles.attributes import attribute_name
+from app.bankfiles.cells import MISSING, is_content, key, typed
 from app.bankfiles.layouts import role_of, sounds_like_a_parameter
 from app.engine.bank import Bank
 from app.spreadsheet import csv_text
 
 _MAX_ATTRIBUTE_COLUMNS = 100
-_PLAIN_NAME = re.compile(r"(?!id$)\w(?:[\w./()%-]| (?=\S))*", re.IGNORECASE)
+_PLAIN_NAME = re.compile(r"[^\W\d_][\w ./()%-]*")
 
 
 def export_bank(bank: Bank) -> Iterator[str]:
@@ -48,12 +48,9 @@ def _attribute_columns(bank: Bank) -> dict[str, list[object]]:
     uses = Counter(name for item in bank.items for name in item.attributes)
     commonest = dict(uses.most_common(_MAX_ATTRIBUTE_COLUMNS))
     for name in (name for name in uses if name in commonest):
-        if not _PLAIN_NAME.fullmatch(name) or sounds_like_a_parameter(name):
-            continue
         values = [item.attributes.get(name) for item in bank.items]
         cells = ["" if value is None else str(value) for value in values]
-        role = role_of(name)
-        if role and (role[0] != "content" or is_content(name, cells) or name == "content"):
+        if not _reads_as_an_attribute(name, cells):
             continue
         read_back = typed(cells, decimal_comma=False)
         if all(map(_is_plain, cells)) and list(map(repr, read_back)) == list(map(repr, values)):
@@ -62,6 +59,14 @@ def _attribute_columns(bank: Bank) -> dict[str, list[object]]:
         rest = ({k: v for k, v in x.attributes.items() if k not in columns} for x in bank.items)
         columns["attributes_json"] = [_json(others) if others else None for others in rest]
     return columns
+
+
+def _reads_as_an_attribute(name: str, cells: list[str]) -> bool:
+    if not _PLAIN_NAME.fullmatch(name) or name != attribute_name(name) or key(name) == "id":
+        return False
+    if key(name) == "content":
+        return name != "content" and not is_content(name, cells)
+    return not (role_of(name) or sounds_like_a_parameter(name))
 
 
 def _content_column(bank: Bank) -> dict[str, list[object]]:

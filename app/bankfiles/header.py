@@ -24,10 +24,10 @@ class Header:
     agreement: float
     """The share of the rows from here on that have this width."""
 
-    @property
-    def merit(self) -> tuple[float, ...]:
+    def merit(self, separator: str) -> tuple[float, ...]:
+        """For choosing among separators. Spaces often follow the real one, so they rank last."""
         if self.known:
-            return self.known, filled(self.names or []), self.agreement
+            return self.known, filled(self.names or []) > 1, separator != " ", self.agreement
         return 0, self.width > 1, self.agreement
 
 

@@ -14,8 +14,14 @@ def guess_id_column(
     table: Table, free: list[int], names: Sequence[str], last_resort: Sequence[str] = ()
 ) -> int | None:
     """By name; or else a column of distinct labels that comes first or whose name ends in id."""
-    by_key = {key(table.header[k]): k for k in reversed(free) if table.header[k] or k == 0}
-    counter = by_key.pop("") if "" in by_key and _counts_rows(table.column(by_key[""])) else None
+    by_key = {key(table.header[k]): k for k in reversed(free)}
+    counter = by_key.pop("", None)
+    if counter is not None and not all(map(str.isdecimal, cells := table.column(counter))):
+        if counter == 0 or _are_labels(cells):
+            by_key[""] = counter
+        counter = None
+    elif counter != 0:
+        counter = None
     for name in (*names, *last_resort):
         if name in by_key:
             return by_key[name]
@@ -23,15 +29,15 @@ def guess_id_column(
     first = [k for k in free if k == (0 if counter is None else 1)]
     for index in named_id + first:
         cells = table.column(index)
-        numbers = numbers_among(cells)
-        are_labels = all(map(float.is_integer, numbers)) and len(set(cells) - {""}) == len(cells)
-        if are_labels and (index in named_id or counter is None or not numbers):
+        if _are_labels(cells) and (
+            index in named_id or counter is None or not numbers_among(cells)
+        ):
             return index
     return counter
 
 
-def _counts_rows(cells: list[str]) -> bool:
-    return all(map(str.isdecimal, cells))
+def _are_labels(cells: list[str]) -> bool:
+    return len(set(cells) - {""}) == len(cells) and all(map(float.is_integer, numbers_among(cells)))
 
 
 def loose(name: str) -> str:

@@ -1,12 +1,17 @@
 """Notes on values that real banks do have, but that a slip would also give."""
 
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from itertools import islice
 
-from app.bankfiles.cells import key
+from app.bankfiles.cells import is_number, key, words
+from app.bankfiles.limits import MAX_BANK_COLUMNS
 from app.bankfiles.wording import counted, listed, quoted
 from app.engine.bank import Bank
-from app.engine.item import Item
+from app.engine.item import Attribute, Item
 
+_TEXTS_COMPARED = 1000
 _SEPARATE_SCALES = {"subtest", "subscale", "scale", "dimension", "factor", "sgarea"}
 
 
@@ -31,12 +36,27 @@ def oddities(bank: Bank) -> list[str]:
     slopes = zip(*(item.slopes for item in bank.items), strict=True)
     if unmeasured := [k for k, column in enumerate(slopes, 1) if not any(column)]:
         notes.append(f"No item measures dimension {listed(unmeasured)}.")
-    for name in bank.items[0].attributes if bank.dimensions == 1 else ():
-        if key(name) in _SEPARATE_SCALES:
-            values = {item.attributes.get(name): None for item in bank.items}
-            if len(values) > 1:
-                notes.append(
-                    f"{quoted(name)} takes the values {listed(values)}, all read as one scale. If "
-                    f"they were calibrated apart, set where to {name}=VALUE."
-                )
+    values: dict[str, dict[Attribute, None]] = defaultdict(dict)
+    for item in bank.items:
+        for name, value in item.attributes.items():
+            values[name][value] = None
+    for name, distinct in islice(values.items(), MAX_BANK_COLUMNS):
+        if bank.dimensions == 1 and key(name) in _SEPARATE_SCALES and len(distinct) > 1:
+            notes.append(
+                f"{quoted(name)} takes the values {listed(distinct)}, all read as one scale. If "
+                f"they were calibrated apart, set where to {name}=VALUE."
+            )
+        texts = (value for value in distinct if isinstance(value, str))
+        notes += _odd_texts(name, list(islice(texts, _TEXTS_COMPARED)))
     return notes
+
+
+def _odd_texts(name: str, texts: list[str]) -> list[str]:
+    """A blueprint would miss the items that have these."""
+    numbers = [text for text in texts if is_number(text) and not re.match("0[0-9]", text)]
+    if 2 * len(numbers) > len(texts):
+        odd = [text for text in texts if not re.fullmatch(r"-?[0-9]+(\.[0-9]{1,2})?", text)]
+        return [f"{quoted(name)} was read as text, since it holds {listed((odd or texts)[:5])}."]
+    spellings = Counter(tuple(words(text)) for text in texts)
+    alike = [text for text in texts if key(text) and spellings[tuple(words(text))] > 1]
+    return [f"{quoted(name)} has values that look alike: {listed(alike)}."] if alike else []

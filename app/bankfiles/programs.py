@@ -29,6 +29,7 @@ _WINSTEPS_HEADER = re.compile(r"^; *ENTRY +MEASURE ", re.MULTILINE)
 
 def read_program_file(text: str, faults: list[Fault]) -> Table | None:
     """None if the text is not one of these programs'."""
+    text = text.replace("\xa0", " ")
     start = re.sub(r"\r\n?", "\n", text[:_START_CHARACTERS])
     for signature, reader in _READERS:
         if signature.search(start):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from app.bankfiles.attributes import is_content, join_attributes
-from app.bankfiles.cells import is_number, key, numbers_among
-from app.bankfiles.columns import ATTRIBUTE, ColumnReading, assign_columns
+from app.bankfiles.attributes import join_attributes
+from app.bankfiles.cells import composed, is_number, key
+from app.bankfiles.columns import ColumnReading, assign_columns
 from app.bankfiles.conventions import settle_conventions
 from app.bankfiles.delimited import decode
 from app.bankfiles.items import build_items
@@ -89,11 +89,10 @@ def _table_bank(source: bytes | str, filename: str, options: ReadingOptions) -> 
             "is not read; save its parameters as a table with the columns id, a1, d1 and so on."
         )
     columns = assign_columns(table, mapping)
-    for index in columns.of("content"):
-        is_mapped = any(key(role) == "content" for role, _ in mapping)
-        if not is_mapped and not is_content("content", table.column(index)):
-            columns.roles[index] = ATTRIBUTE
     notes = list(table.notes)
+    unnamed = [k + 1 for k in columns.of("ignore") if k and not table.header[k]]
+    if unnamed:
+        notes.append(f"Ignored column {listed(unnamed)}, for want of a name in the header.")
     if id_columns := columns.of("id") + columns.of("id_json"):
         ids = table.column(id_columns[0])
     else:
@@ -136,23 +135,21 @@ def _rows_where(table: Table, wanted: list[tuple[str, str]]) -> list[int]:
     kept = list(range(len(table.rows)))
     for index, values in by_column.items():
         present = dict.fromkeys(table.rows[k][index] for k in kept)
-        accepted = set()
-        for value in values:
-            if not (alike := [value] if value in present else _alike(value, list(present))):
-                name = table.header[index]
-                others = [pair for pair in wanted if table.find(pair[0]) != index]
-                raise OptionNeeded(
-                    f"where matches no row: {quoted(name)} is never {quoted(value)}. "
-                    f"It takes the values {listed(present)}.",
-                    "where",
-                    [pairs_text([*others, (name, cell)]) for cell in list(present)[:20]],
-                )
-            accepted.update(alike)
-        kept = [k for k in kept if table.rows[k][index] in accepted]
+        by_form = {_form(cell) for cell in present}
+        if absent := [value for value in values if _form(value) not in by_form]:
+            name = table.header[index]
+            others = [pair for pair in wanted if table.find(pair[0]) != index]
+            raise OptionNeeded(
+                f"where matches no row: {quoted(name)} is never {listed(absent)}. "
+                f"It takes the values {listed(present)}.",
+                "where",
+                [pairs_text([*others, (name, cell)]) for cell in list(present)[:20]],
+            )
+        accepted = set(map(_form, values))
+        kept = [k for k in kept if _form(table.rows[k][index]) in accepted]
     return kept
 
 
-def _alike(value: str, cells: list[str]) -> list[str]:
-    if is_number(value):
-        return [cell for cell in cells if numbers_among([cell]) == numbers_among([value])]
-    return [cell for cell in cells if cell.casefold() == value.casefold()]
+def _form(cell: str) -> str:
+    """pandas writes 8 as 8.0 in a column with gaps."""
+    return composed(cell).casefold().removesuffix(".0")

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.bankfiles.cells import NO_NUMBER, is_number, key, number
+from app.bankfiles.cells import NO_NUMBER, composed, is_number, key, number
 from app.bankfiles.ids import guess_id_column, loose, match_ids
 from app.bankfiles.limits import MAX_CELLS, check_count
-from app.bankfiles.options import parse_pairs
 from app.bankfiles.table import Table, read_table
 from app.bankfiles.wording import Fault, counted, listed, on_lines, quoted, refuse
 from app.engine.arrays import Ints
@@ -50,13 +49,15 @@ def read_responses(
     *,
     first_code: int = 0,
     missing: Collection[str] = (),
-    columns: str | None = None,
+    id_column: str | None = None,
+    item_column: str | None = None,
+    score_column: str | None = None,
     sheet: str | None = None,
 ) -> ResponseReading:
-    """`missing` lists codes for no response, such as 9. `columns` is like `id=P,item=I,score=S`."""
-    mapping = dict(parse_pairs("columns", columns))
-    if unknown := mapping.keys() - _NAMES.keys():
-        raise Invalid(f"A response file's columns are id, item and score, not {listed(unknown)}.")
+    """`missing` lists codes for no response, such as 9. A file is long if it has an item column
+    and a score column; these need naming only where their names are unusual."""
+    named = {"id": id_column, "item": item_column, "score": score_column}
+    mapping = {role: name for role, name in named.items() if name}
     names = {name for group in _NAMES.values() for name in group if name}
     names |= {key(name) for name in mapping.values() if not is_number(name)}
     ids = set(map(loose, bank.ids))
@@ -64,8 +65,11 @@ def read_responses(
     given = {role: table.find(name) for role, name in mapping.items()}
     reader = _Reader(table, bank, first_code, missing)
     item, score = (given.get(role, _named(table, role)) for role in ("item", "score"))
-    if item is not None and score is not None:
+    is_wide = not (item_column or score_column) and len(bank.index.keys() & table.header) > 2
+    if item is not None and score is not None and not is_wide:
         return reader.long(given.get("id"), item, score)
+    if item_column or score_column:
+        raise Invalid("A file with one response a row needs both an item and a score column.")
     return reader.wide(given.get("id"))
 
 
@@ -159,12 +163,13 @@ class _Reader:
         header = self.table.header
         free = {key(name): k for k, name in enumerate(header) if name and k not in taken}
         found = [free[name] for name in _NAMES["id"] if name in free]
-        if not found and len(free) != 1:
+        found = found or [k for name, k in free.items() if name.endswith("id") or k == 0]
+        if not found:
             raise Invalid(
                 f"{_HEADLINE}: none of {listed(header)} was recognised as the examinee; "
                 "name the id column."
             )
-        index = (found or list(free.values()))[0]
+        index = found[0]
         self.notes.append(f"Read one response a row, with {quoted(header[index])} as the examinee.")
         return index
 
@@ -200,7 +205,7 @@ class _Reader:
         return matched
 
     def _ids(self, column: int) -> list[str]:
-        ids = self.table.column(column)
+        ids = list(map(composed, self.table.column(column)))
         cause = f"has no id in column {quoted(self.table.header[column])}"
         blank = [line for line, name in zip(self.table.lines, ids, strict=True) if not name]
         refuse(_HEADLINE, [(line, cause) for line in blank[:_MAX_FAULTS]])

@@ -103,7 +103,7 @@ def _best_separator(text: str, is_known: Callable[[str], bool]) -> tuple[Header,
             candidates.append((header, separator))
     if not candidates:
         raise Invalid(_EMPTY)
-    return max(candidates, key=lambda candidate: candidate[0].merit)
+    return max(candidates, key=lambda candidate: candidate[0].merit(candidate[1]))
 
 
 def _best_sheet(
@@ -132,7 +132,7 @@ def _below(header: Header, rows: Iterable[Row], notes: list[str], max_rows: int)
         if not any(cells):
             if len(cells) > 1 and line > header.line:
                 table.empty_lines.append(line)
-        elif line < header.line or (cells[0].startswith("# ") and filled(cells) == 1):
+        elif line < header.line or (cells[0].startswith(("# ", "```")) and filled(cells) == 1):
             skipped.append(line)
         elif cells != header.names:
             table.rows.append(cells)

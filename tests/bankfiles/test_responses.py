@@ -1,0 +1,79 @@
+import pytest
+
+from app.bankfiles import read_responses
+from app.errors import Invalid
+from tests.bankfiles.files import read, workbook
+
+BANK = read("id,a,d1,d2\nItem 1,1,0,\n007,1,1,-1\nq3,1,0,").bank
+ANSWERS = {"001": {"Item 1": 1, "007": 2}, "p2": {"007": 0, "q3": 1}}
+
+
+def responses(source, bank=BANK, **options):
+    return read_responses(source.encode() if isinstance(source, str) else source, bank, **options)
+
+
+def answers(source, bank=BANK, **options):
+    found = responses(source, bank, **options)
+    return {
+        examinee: {bank.ids[k]: score for k, score in zip(items, scores, strict=True) if score >= 0}
+        for examinee, items, scores in zip(found.examinees, found.items, found.scores, strict=True)
+    }
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        ("id,Item 1,007,q3\n001,1,2,\np2,NA,0,1", {}),
+        ("Wave 1\nage;q3;007;Item 1;Student ID\n31;;2,0;TRUE;001\n45;1;0;.;p2", {}),
+        ('"","Item.1","X007","Q3"\n"001",1,2,NA\n"p2",NA,0,1', {}),
+        ("panelid,Item 1,007,q3\n001,2,3,9\np2,9.0,1,2", {"first_code": 1, "missing": ["9"]}),
+        ("site,who,Item 1,007,q3\nA,001,1,2,\nB,p2,,0,1", {"id_column": "who"}),
+        ("id,item,score\n001,Item 1,1\np2,007,0\n001,007,2\np2,q3,1\n001,q3,\np2,q3,1", {}),
+        (",item_id,response,person\n1,Item 1,1,001\n2,7,2,001\n3,7,0,p2\n4,q3,1,p2", {}),
+        (
+            "P,Q,R\n001,Item 1,1\n001,007,2\np2,007,0\np2,q3,1\np2,other,77",
+            {"id_column": "P", "item_column": "Q", "score_column": "R"},
+        ),
+        (workbook(A=[["id", "Item 1", 7, "q3"], ["001", 1, 2], ["p2", None, 0, 1]]), {}),
+    ],
+    ids=range(9),
+)
+def test_wide_and_long_files_give_the_same_answers(source, options):
+    assert answers(source, **options) == ANSWERS
+
+
+def test_examinees_without_ids_keep_their_row_numbers():
+    assert list(answers("q3,007\n1,0\n,\n0,1\n")) == ["1", "3"]
+
+
+def test_numbered_items_do_not_confuse_the_header():
+    bank = read("a,d1,d2\n1,1,0\n1,1,0").bank
+    assert answers("1,2\n1,2\n0,1", bank) == {"1": {"1": 1, "2": 2}, "2": {"1": 0, "2": 1}}
+    assert answers("id,item,score\n1,2,0\n2,1,2", bank) == {"1": {"2": 0}, "2": {"1": 2}}
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "cause"),
+    [
+        ("id,q3,007\np,1,2\nr,2,1", {}, "line 3: column 'q3' holds '2'.*0 to 1"),
+        ("id,q3,007\np,1,0", {"first_code": 1}, "line 2: column '007' holds '0'.*1 to 3"),
+        ("id,q3\np,-1", {}, "holds '-1'"),
+        ("id,q3\np,0.5", {}, "holds '0.5'"),
+        ("id,q3\np,B", {}, "holds 'B'"),
+        ("id,item,score\np,q3,2", {}, "line 2: column 'score' holds '2'"),
+        ("id,item,score\np,q3,1\np,q3,0", {}, "line 3: 'p' on item 'q3' has another score"),
+        ("item,score,seconds\nq3,1,4.5", {}, "recognised as the examinee"),
+        ("id,q3,q3\np,1,0", {}, "several columns"),
+        ("id,x,y\np,1,0", {}, "no column names an item"),
+        ("id,q3\n,1", {}, "line 2: has no id"),
+    ],
+)
+def test_a_bad_response_is_refused_with_its_place(source, options, cause):
+    with pytest.raises(Invalid, match=cause):
+        responses(source, **options)
+
+
+def test_whatever_was_ignored_or_looks_wrong_is_noted():
+    notes = " ".join(responses("id,q3,007,q4\np,1,2,0\nr,,,1").notes)
+    for part in ("not items of the bank: 'q4'", "no responses for 1 examinee: 'r'", "first code"):
+        assert part in notes
