@@ -1,0 +1,92 @@
+"""CPU time for one simulated step (select, answer, estimate), beside PyPI's mirt in the same run.
+
+uv run --group peers python benchmarks/simulation.py
+"""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+from mirt.cat import CATEngine, MCATEngine
+from mirt.models import MultidimensionalModel, ThreeParameterLogistic
+from threadpoolctl import threadpool_limits
+
+from app.engine.arrays import Floats
+from app.engine.bank import Bank
+from app.engine.item import Item
+from app.simulation import Examinees, adaptive_test, simulate
+from app.simulation.papers.mstr_ie import sample_bank
+
+LENGTH = 30
+ROUNDS = 5
+DESIGN = {"length": LENGTH, "selection": {"method": "d-optimal"}, "exposure": {"method": "none"}}
+
+Run = Callable[[Floats], Floats]
+"""From true abilities (N, d) to their estimates."""
+
+
+def ours(bank: Bank, in_flight: int) -> Run:
+    test = adaptive_test(bank, DESIGN)
+    return lambda theta: simulate(test, Examinees(theta), seed=1, in_flight=in_flight).outcomes.theta
+
+
+def peer(engine: CATEngine | MCATEngine) -> Run:
+    def run(theta: Floats) -> Floats:
+        results = engine.run_batch_simulation(theta.squeeze())
+        assert {result.n_items_administered for result in results} == {LENGTH}
+        return np.reshape([result.theta for result in results], theta.shape)
+
+    return run
+
+
+def compare(title: str, bank: Bank, engine: CATEngine | MCATEngine, peer_count: int) -> None:
+    """The runs take turns, and each keeps its best round, so that a busy moment favours none."""
+    theta = np.random.default_rng(1).standard_normal((2000, bank.dimensions))
+    runs = {
+        "mirt": (peer(engine), theta[:peer_count]),
+        "thetaline, 1 in flight": (ours(bank, 1), theta[:50]),
+        "thetaline, 50 in flight (default)": (ours(bank, 50), theta),
+        "thetaline, all in flight": (ours(bank, len(theta)), theta),
+    }
+    best, mse = dict.fromkeys(runs, np.inf), {}
+    for _ in range(ROUNDS):
+        for name, (run, truth) in runs.items():
+            start = time.process_time()
+            estimates = run(truth)
+            best[name] = min(best[name], (time.process_time() - start) / (len(truth) * LENGTH))
+            mse[name] = np.square(estimates - truth).sum(axis=1).mean()
+    print(f"\n{title}\n{'':34}{'µs a step':>10}{'× mirt':>8}{'MSE':>7}{'examinees':>11}")
+    for name, seconds in best.items():
+        figures = f"{seconds * 1e6:10.1f}{best['mirt'] / seconds:8.1f}{mse[name]:7.3f}"
+        print(f"{name:34}{figures}{len(runs[name][1]):11}")
+
+
+def two_dimensions() -> None:
+    bank = sample_bank()
+    model = MultidimensionalModel(len(bank), n_factors=2)
+    model.set_parameters(slopes=bank.parameters.slopes, intercepts=bank.parameters.mean_intercept)
+    model._is_fitted = True
+    engine = MCATEngine(model, "D-optimality", min_items=LENGTH, max_items=LENGTH, seed=1)
+    compare("2-D, 480 items, EAP, D-optimality", bank, engine, peer_count=20)
+
+
+def one_dimension() -> None:
+    rng = np.random.default_rng(1)
+    a, b, c = rng.lognormal(0.2, 0.3, 500), rng.standard_normal(500), rng.uniform(0.05, 0.25, 500)
+    bank = Bank(
+        [
+            Item(id=str(k), slopes=[a[k]], intercepts=[-a[k] * b[k]], lower=c[k])
+            for k in range(len(a))
+        ]
+    )
+    model = ThreeParameterLogistic(len(bank))
+    model.set_parameters(discrimination=a, difficulty=b, guessing=c)
+    model._is_fitted = True
+    engine = CATEngine(model, "MFI", min_items=LENGTH, max_items=LENGTH, seed=1)
+    compare("1-D, 500 3PL items, EAP, maximum information", bank, engine, peer_count=2000)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        two_dimensions()
+        one_dimension()
