@@ -13,7 +13,10 @@ Rows = slice | Ints | Bools
 
 @dataclass(frozen=True)
 class Responses:
-    """Both (n, J). A score below 0 means no response, and its item may then be any number."""
+    """Both (n, J). A score below 0 means no response, and its item may then be any number.
+
+    Any other score must be one that its item has: that is checked where responses come in.
+    """
 
     items: Ints
     scores: Ints

@@ -14,10 +14,10 @@ from app.engine.estimation.lattice import MAX_TABLE_BYTES
 from app.engine.estimation.peaks import maximum_likelihood, posterior_mode, weighted_likelihood
 from app.engine.estimation.posterior import Posterior
 from app.engine.estimation.settings import Estimation, Grid
-from app.engine.estimation.shortcut import Shortcut
+from app.engine.estimation.shortcut import MAX_SHORTCUT_DIMENSIONS, Shortcut
 from app.engine.parameters import Parameters
 
-_POINT_ESTIMATES = {"map": posterior_mode, "mle": maximum_likelihood, "wle": weighted_likelihood}
+_PEAKS = {"map": posterior_mode, "mle": maximum_likelihood, "wle": weighted_likelihood}
 
 
 @cached(
@@ -43,7 +43,8 @@ class Estimator:
         self._prior = Priors(np.array([settings.prior.mean]), np.array([settings.prior.covariance]))
         self._dimensions = d = len(settings.prior.mean)
         self._lattice_name = settings.model_dump_json(exclude={"method"})
-        self._has_lattice = self._method != "wle" if self._grid else self._method == "eap" and d < 3
+        has_shortcut = self._method == "eap" and d <= MAX_SHORTCUT_DIMENSIONS
+        self._has_lattice = has_shortcut or self._grid is not None
 
     def tally(self, responses: Responses) -> Floats:
         """The log-likelihood (n, G) on the fixed lattice, or (n, 0) if there is none.
@@ -77,27 +78,25 @@ class Estimator:
         priors: Priors | None,
         tally: Floats | None,
     ) -> tuple[Floats, Floats, NDArray[np.str_]]:
-        n, d = len(responses.items), self._dimensions
-        names = np.full(n, self._method)
-        answered = responses.scores.max(axis=1, initial=-1) >= 0
-        if lattice:
-            if isinstance(lattice, Shortcut):
-                theta, covariance, done = lattice.estimate(responses, priors, tally)
-            else:
-                theta, covariance = lattice.estimate(self._method, responses, priors, tally)
-                done = np.ones(n, bool)
-            done &= answered
-            if done.all():
-                return theta, covariance, names
+        n, d, method = len(responses.items), self._dimensions, self._method
+        if isinstance(lattice, Shortcut):
+            theta, covariance, done = lattice.estimate(responses, priors, tally)
+        elif isinstance(lattice, ForcedGrid):
+            theta, covariance = lattice.estimate(method, responses, priors, tally)
+            done = np.ones(n, bool)
         else:
             theta, covariance, done = np.empty((n, d)), np.empty((n, d, d)), np.zeros(n, bool)
+        names = np.full(n, method)
+        answered = responses.scores.max(axis=1, initial=-1) >= 0
+        done &= answered
+        if done.all():
+            return theta, covariance, names
+
         priors = priors or self._prior[np.zeros(n, np.int64)]
-        if self._method != "eap" and (rows := answered & ~done).any():
-            find = _POINT_ESTIMATES[self._method]
-            theta[rows], covariance[rows], done[rows] = find(
-                self._parameters, responses[rows], priors[rows]
-            )
-        if self._method != "map":
+        if method in _PEAKS and (rows := answered & ~done).any():
+            peaks = _PEAKS[method](self._parameters, responses[rows], priors[rows])
+            theta[rows], covariance[rows], done[rows] = peaks
+        if method != "map":
             names[~done] = "eap"
         if (rows := answered & ~done).any():
             posterior = Posterior.of(self._parameters, responses[rows], priors[rows])

@@ -51,7 +51,8 @@ class Lattice:
         if not self._filled[rows].all():
             self._fill(rows, items, scores)
         if given.shape[1] == 1 and len(rows) == len(given):
-            return np.take(self._table, rows, axis=0)
+            looked_up: Floats = self._table[rows]
+            return looked_up
         # One examinee at a time keeps the gathered rows in the processor's cache.
         tally, ones, start = np.empty((len(given), self.size)), np.ones(len(rows)), 0
         for total, end in zip(tally, given.sum(axis=1).cumsum().tolist(), strict=True):

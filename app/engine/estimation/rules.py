@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from app.engine.arrays import Floats
 
-MAX_TRAPEZOID_DIMENSIONS = 3
+_MAX_TRAPEZOID_DIMENSIONS = 3
 _MAX_NODES = 140_000
 _RADIUS = 5.5
 
@@ -46,7 +46,7 @@ def sizes(dimensions: int) -> list[int]:
 
 @cache
 def rule(dimensions: int, size: int) -> Rule:
-    build = _trapezoid if dimensions <= MAX_TRAPEZOID_DIMENSIONS else _sobol
+    build = _trapezoid if dimensions <= _MAX_TRAPEZOID_DIMENSIONS else _sobol
     points, log_weights = build(dimensions, size)
     return Rule(with_ones(points), log_weights)
 

@@ -84,6 +84,8 @@ class Estimation(Schema):
                 f"estimation.method wle needs a bank of one dimension, and this has {dimensions}; "
                 "use eap, map or mle."
             )
+        if self.method == "wle" and self.grid:
+            raise Invalid("estimation.method wle solves an equation; leave estimation.grid out.")
         if self.grid and self.grid.points**dimensions > MAX_GRID_NODES:
             raise Invalid(
                 f"estimation.grid has {self.grid.points}^{dimensions} nodes, and the limit is "

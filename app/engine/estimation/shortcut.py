@@ -1,4 +1,4 @@
-"""The quick way to an EAP in one or two dimensions, for the examinees whom it provably suits."""
+"""The quick way to an EAP in one or two dimensions, for the examinees whom it suits."""
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from app.engine.parameters import Parameters
 
 _SHAPES = {1: (7.5, 0.0625), 2: (6.0, 0.25)}
 """By dimensions: the radius in prior SDs, and the spacing for a prior SD of 1 or less."""
+MAX_SHORTCUT_DIMENSIONS = max(_SHAPES)
 _MAX_NODES = 5_000
-_MAX_RIM_MASS = 2e-5
+_RIM_WIDTH, _MAX_RIM_MASS = 0.5, 2e-5
 _SHIFT = 2.4
+"""y in the docstring below; this value admits the most items of ordinary slope."""
 _MAX_ROUGHNESS = 2 * np.pi * _SHIFT - 8
 
 
@@ -24,11 +26,12 @@ class Shortcut(Lattice):
     Roughness is a sum over the items and the prior, so one look-up tells whether it is below e⁻⁸.
     """
 
-    def __init__(self, parameters: Parameters, prior: Priors, points: Floats, spacings: Floats):
+    def __init__(self, parameters: Parameters, prior: Priors, spacings: Floats) -> None:
         factor = np.linalg.cholesky(prior.covariance[0])
-        super().__init__(parameters, prior, prior.mean[0], factor, points)
         self._radius = _SHAPES[len(factor)][0]
-        self._rim = np.flatnonzero(np.linalg.norm(points, axis=0) > self._radius - spacings.max())
+        points = ball(spacings, self._radius)
+        super().__init__(parameters, prior, prior.mean[0], factor, points)
+        self._rim = np.flatnonzero(np.linalg.norm(points, axis=0) > self._radius - _RIM_WIDTH)
         self._shifts = factor * spacings * _SHIFT
         self._item_roughness = parameters.growth(parameters.slopes @ self._shifts).T.copy()
         self._prior_roughness = self._roughness_of(prior)
@@ -36,15 +39,13 @@ class Shortcut(Lattice):
 
     @classmethod
     def where_possible(cls, parameters: Parameters, prior: Priors) -> "Shortcut | None":
-        if (d := prior.mean.shape[1]) not in _SHAPES:
-            return None
-        radius, spacing = _SHAPES[d]
+        radius, spacing = _SHAPES[prior.mean.shape[1]]
         # A wide prior does not make the items any less steep, so it needs more nodes.
         widths = np.abs(np.linalg.cholesky(prior.covariance[0])).max(axis=0)
         spacings = spacing / np.maximum(widths, 1)
         if np.prod(2 * radius / spacings) > _MAX_NODES:
             return None
-        return cls(parameters, prior, ball(spacings, radius), spacings)
+        return cls(parameters, prior, spacings)
 
     def estimate(
         self, responses: Responses, priors: Priors | None, tally: Floats | None
