@@ -93,7 +93,10 @@ class AdaptiveTest:
 
     def estimate(self, cohort: Cohort, tally: Floats | None = None) -> None:
         """Bring the estimates up to date. A running `estimator.tally` makes that quicker."""
-        priors = Priors(cohort.prior_mean, cohort.prior_covariance)
+        prior = self.design.estimation.prior
+        own = (cohort.prior_mean != prior.mean).any()
+        own |= (cohort.prior_covariance != prior.covariance).any()
+        priors = Priors(cohort.prior_mean, cohort.prior_covariance) if own else None
         estimates = self.estimator.estimate(cohort.responses, priors, tally)
         cohort.theta[:] = estimates.theta
         cohort.covariance[:] = estimates.covariance

@@ -47,6 +47,9 @@ class Sitting:
     _positions_passed: int = 0
 
     def run(self, in_flight: int, progress: Progress | None = None) -> None:
+        # Once glibc has freed a block this large, it stops handing each step's smaller arrays back
+        # to the kernel. Faulting them in again would double the time.
+        np.empty(30 * 2**20, dtype=np.uint8)
         in_flight = min(in_flight, len(self.examinees))
         blank = self.test.estimator.tally(Responses(np.zeros((1, 1), int), np.full((1, 1), NONE)))
         keeps_tally = in_flight * blank.nbytes <= _MAX_TALLY_BYTES
