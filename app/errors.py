@@ -20,6 +20,10 @@ class Problem(Exception):
     def __str__(self) -> str:
         return self.detail
 
+    def report(self) -> str:
+        """For a terminal: the detail, and then the causes that it had no room for."""
+        return "\n".join([self.detail, *self.causes[_CAUSES_IN_DETAIL:]])
+
     @classmethod
     def listing(cls, headline: str, causes: Sequence[str]) -> Self:
         shown = "; ".join(cause.rstrip(".") for cause in causes[:_CAUSES_IN_DETAIL])

@@ -20,12 +20,17 @@ class Schema(BaseModel):
     )
 
     @classmethod
-    def parse(cls, source: bytes | dict[str, object], what: str = "The request") -> Self:
+    def parse(
+        cls,
+        source: bytes | dict[str, object],
+        what: str = "The request",
+        strict: bool | None = None,
+    ) -> Self:
         """From JSON text or from Python values, or refused with every cause named."""
         try:
             if isinstance(source, bytes):
                 return cls.model_validate_json(source)
-            return cls.model_validate(source)
+            return cls.model_validate(source, strict=strict)
         except ValidationError as error:
             causes = validation_causes(error.errors(include_url=False, include_input=False))
             raise Invalid.listing(f"{what} was refused", causes) from None

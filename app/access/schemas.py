@@ -1,0 +1,31 @@
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import Field
+
+from app.access.roles import Role
+from app.schema import Label, Schema
+
+
+class NewKey(Schema):
+    name: Label
+    role: Role = Field(strict=False)
+
+
+@dataclass(frozen=True)
+class Key:
+    id: str
+    name: str
+    role: Role
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+@dataclass(frozen=True)
+class IssuedKey:
+    """`key` is shown this once. Only its hash is stored."""
+
+    id: str
+    name: str
+    role: Role
+    key: str

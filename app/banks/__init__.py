@@ -1,0 +1,1 @@
+"""Stored banks. Each is one immutable version of a set of calibrated items."""

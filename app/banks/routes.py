@@ -1,0 +1,89 @@
+from pathlib import PurePath
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from app.access.roles import Role
+from app.bankfiles import MAX_FILE_BYTES, export_bank
+from app.banks import scoring, service
+from app.banks.schemas import BankPreview, BankQuery, BankSummary, BankUpload, NewBank
+from app.db.paging import Page, Paging
+from app.engine.item import Item
+from app.offload import SMALL_BODY_BYTES, offload
+from app.web.forms import MULTIPART, Form, is_form
+from app.web.openapi import request_body
+from app.web.replies import CSV, csv_reply
+from app.web.routing import MEGABYTE, CurrentCaller, Db, allow, api_router
+
+router = api_router("banks")
+
+_READERS = allow(Role.PSYCHOMETRICIAN)
+
+
+@router.post(
+    "/banks",
+    status_code=201,
+    response_model=None,
+    responses={201: {"model": BankSummary}, 200: {"model": BankPreview}},
+    openapi_extra=allow(
+        max_body=2 * MAX_FILE_BYTES + MEGABYTE,
+        requestBody=request_body({MULTIPART: BankUpload, "application/json": NewBank}),
+    ),
+)
+async def upload_bank(
+    request: Request, response: Response, database: Db, caller: CurrentCaller
+) -> BankSummary | BankPreview:
+    """All or nothing: a refusal names every bad row. A dry run answers 200."""
+    if not is_form(request):
+        body = await request.body()
+        heavy = len(body) > SMALL_BODY_BYTES
+        return await offload(service.upload_json, database, caller, body, heavy=heavy)
+    form = await Form.read(request)
+    filename = form.filenames.get("file", "")
+    upload = form.parsed(BankUpload, name=PurePath(filename).stem or "bank")
+    if upload.dry_run:
+        response.status_code = 200
+    heavy = len(upload.file) + len(upload.attributes or b"") > SMALL_BODY_BYTES
+    return await offload(service.upload_file, database, caller, upload, filename, heavy=heavy)
+
+
+@router.get("/banks", openapi_extra=_READERS)
+def list_banks(query: Annotated[BankQuery, Query()], database: Db) -> Page[BankSummary]:
+    """Newest first."""
+    return service.list_banks(database, query)
+
+
+@router.get("/banks/{bank_id}", openapi_extra=_READERS)
+def get_bank(bank_id: str, database: Db) -> BankSummary:
+    return service.get_bank(database, bank_id)
+
+
+@router.get("/banks/{bank_id}/items", openapi_extra=_READERS)
+def list_items(bank_id: str, paging: Annotated[Paging, Query()], database: Db) -> Page[Item]:
+    """In the order of the file."""
+    return service.list_items(database, bank_id, paging)
+
+
+@router.get(
+    "/banks/{bank_id}/export", response_class=Response, responses=CSV, openapi_extra=_READERS
+)
+def export_bank_as_csv(bank_id: str, database: Db) -> Response:
+    """The file uploads again, with no options, as the identical bank."""
+    return csv_reply(export_bank(service.load_bank(database, bank_id)), bank_id)
+
+
+@router.post(
+    "/banks/{bank_id}/scores",
+    response_model=scoring.Scores,
+    openapi_extra=allow(
+        Role.PSYCHOMETRICIAN,
+        max_body=MAX_FILE_BYTES + MEGABYTE,
+        requestBody=request_body({"application/json": scoring.ScoreRequest}),
+    ),
+)
+async def score_responses(bank_id: str, request: Request, database: Db) -> Response:
+    """Scores responses that were gathered elsewhere. Nothing is stored."""
+    body = await request.body()
+    heavy = len(body) > SMALL_BODY_BYTES
+    scores = await offload(scoring.score_json, database, bank_id, body, heavy=heavy)
+    return Response(scores, media_type="application/json")

@@ -1,0 +1,96 @@
+"""Storing and reading banks."""
+
+from functools import lru_cache
+
+from sqlalchemy import Connection, func, insert, select
+
+from app import clock, ids
+from app.access.roles import Caller
+from app.audit.service import record
+from app.bankfiles import read_bank
+from app.banks.schemas import BankPreview, BankQuery, BankSummary, BankUpload, NewBank
+from app.db.bulk import write_rows
+from app.db.database import Database, lock_name
+from app.db.paging import Page, Paging, page_of
+from app.db.tables import banks, items
+from app.engine.bank import Bank
+from app.engine.item import Item
+
+_PREVIEW_ITEMS = 20
+_ITEMS = select(*(items.c[name] for name in Item.model_fields)).order_by(items.c.item_index)
+
+
+def upload_file(
+    database: Database, caller: Caller, upload: BankUpload, filename: str
+) -> BankSummary | BankPreview:
+    reading = read_bank(upload.file, filename, upload, upload.attributes)
+    bank = reading.bank
+    if upload.dry_run:
+        first = list(bank.items[:_PREVIEW_ITEMS])
+        return BankPreview(
+            upload.name, bank.dimensions, len(bank), reading.notes, reading.columns, first
+        )
+    return store_bank(database, caller, upload.name, bank, reading.notes)
+
+
+def upload_json(database: Database, caller: Caller, body: bytes) -> BankSummary:
+    request = NewBank.parse(body, "The bank")
+    return store_bank(database, caller, request.name, Bank(request.items), [])
+
+
+def store_bank(
+    database: Database, caller: Caller, name: str, bank: Bank, notes: list[str]
+) -> BankSummary:
+    with database.write() as connection:
+        lock_bank_name(connection, name)
+        latest = connection.scalar(select(func.max(banks.c.version)).where(banks.c.name == name))
+        version = (latest or 0) + 1
+        summary = BankSummary(
+            ids.new_id("bank"), name, version, bank.dimensions, len(bank), notes, clock.now()
+        )
+        connection.execute(insert(banks).values(vars(summary)))
+        rows = (
+            {"bank_id": summary.id, "item_index": index, **vars(item)}
+            for index, item in enumerate(bank.items)
+        )
+        write_rows(connection, items, rows)
+        record(connection, caller, "bank.uploaded", summary.id, name=name, version=version)
+    return summary
+
+
+def lock_bank_name(connection: Connection, name: str) -> None:
+    """Puts in order everything that concerns all of a bank's versions."""
+    lock_name(connection, f"bank {name}")
+
+
+def list_banks(database: Database, query: BankQuery) -> Page[BankSummary]:
+    newest_first = select(banks).order_by(banks.c.created_at.desc(), banks.c.id)
+    if query.name:
+        newest_first = newest_first.where(banks.c.name == query.name)
+    with database.read() as connection:
+        return page_of(connection, newest_first, query, BankSummary)
+
+
+def get_bank(database: Database, bank_id: str) -> BankSummary:
+    query = select(banks).where(banks.c.id == ids.checked("bank", bank_id))
+    with database.read() as connection:
+        row = connection.execute(query).mappings().first()
+    if row is None:
+        raise ids.unknown("bank", bank_id)
+    return BankSummary(**row)
+
+
+def list_items(database: Database, bank_id: str, paging: Paging) -> Page[Item]:
+    total = get_bank(database, bank_id).item_count
+    query = _ITEMS.where(items.c.bank_id == bank_id, items.c.item_index >= paging.offset)
+    with database.read() as connection:
+        rows = connection.execute(query.limit(paging.limit)).mappings()
+        return Page([Item(**row) for row in rows], total)
+
+
+@lru_cache(maxsize=16)
+def load_bank(database: Database, bank_id: str) -> Bank:
+    get_bank(database, bank_id)
+    with database.read() as connection:
+        rows = connection.execute(_ITEMS.where(items.c.bank_id == bank_id)).mappings()
+        return Bank([Item(**row) for row in rows])

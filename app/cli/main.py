@@ -1,0 +1,30 @@
+"""Puts the commands together, and turns a refusal into a message."""
+
+import sys
+
+import typer
+
+from app.cli import banks, keys
+from app.cli.reproduce import reproduce
+from app.cli.score import score
+from app.cli.serve import serve
+from app.cli.simulate import simulate
+from app.errors import Problem
+
+cli = typer.Typer(
+    help="Multidimensional adaptive testing, with item exposure control.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (serve, score, simulate, reproduce):
+    cli.command()(command)
+cli.add_typer(keys.commands, name="keys")
+cli.add_typer(banks.commands, name="banks")
+
+
+def main() -> None:
+    try:
+        cli()
+    except Problem as problem:
+        sys.exit(f"Error: {problem.report()}")

@@ -1,0 +1,44 @@
+"""`thetaline serve`"""
+
+from typing import Annotated
+
+import typer
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="0.0.0.0 opens it to the network.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="Processes; about one a core.")] = 1,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Add a sample bank, a test and examinees, once.")
+    ] = False,
+) -> None:
+    """Bring the database's schema up to date, then serve the API."""
+    import uvicorn
+
+    from app.access.service import create_first_key
+    from app.cli.storage import migrated_database
+    from app.demo import ensure_demo
+
+    with migrated_database() as database:
+        typer.echo(f"Database:  {database.description}")
+        if key := create_first_key(database):
+            typer.echo(f"Admin key: {key.key}  (shown only this once)")
+        elif demo:
+            typer.echo("For a new key: thetaline keys create --role admin --name NAME")
+        if demo:
+            typer.echo(f"Demo test: {ensure_demo(database)}")
+    address = f"[{host}]" if ":" in host else host
+    typer.echo(f"Serving:   http://{address}:{port}  (API reference at /docs)")
+    uvicorn.run(
+        "app.main:create_app",
+        factory=True,
+        host=host,
+        port=port,
+        workers=workers,
+        log_level="warning",
+        access_log=False,  # a URL can hold an examinee's id
+        backlog=8192,
+        timeout_keep_alive=75,  # longer than the usual proxy's, so that the proxy closes first
+        timeout_worker_healthcheck=30,
+    )

@@ -1,0 +1,1 @@
+"""Storage: PostgreSQL in production and SQLite when embedded, through the same code."""

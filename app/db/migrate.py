@@ -1,0 +1,33 @@
+"""Brings a database's schema up to date."""
+
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import Connection
+
+from app.db.database import Database, lock_name
+from app.errors import Conflict
+
+# A wheel carries the migrations inside this package; a checkout has them at its top level.
+_IN_WHEEL = Path(__file__).with_name("migrations")
+_SCRIPTS = _IN_WHEEL if _IN_WHEEL.exists() else Path(__file__).parents[2] / "migrations"
+
+
+def alembic_config(connection: Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
+    return config
+
+
+def migrate(database: Database) -> None:
+    """In one transaction and under a lock, so any number of services may start at once."""
+    with database.write() as connection:
+        lock_name(connection, "migrations")
+        try:
+            command.upgrade(alembic_config(connection), "head")
+        except CommandError as error:
+            raise Conflict(
+                f"The database was written by a newer thetaline; upgrade this one. ({error})"
+            ) from error

@@ -1,0 +1,42 @@
+"""Long lists, a page at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import Connection, Select, func, select
+
+T = TypeVar("T")
+
+MAX_COUNT = 2**31 - 1
+
+
+class Query(BaseModel):
+    """The options in a URL. They arrive as text, so unlike a body they are converted."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Paging(Query):
+    limit: int = Field(default=100, ge=1, le=1000)
+    offset: int = Field(default=0, ge=0, le=MAX_COUNT)
+
+
+EVERYTHING = Paging.model_construct(limit=MAX_COUNT, offset=0)
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: list[T]
+    total: int
+
+
+def page_of(
+    connection: Connection, query: Select[*tuple[Any, ...]], paging: Paging, build: Callable[..., T]
+) -> Page[T]:
+    """`build` takes a row's columns as keywords."""
+    total = connection.execute(select(func.count()).select_from(query.order_by(None).subquery()))
+    count = total.scalar_one()
+    rows = connection.execute(query.limit(paging.limit).offset(paging.offset)).mappings()
+    return Page([build(**row) for row in rows], count)

@@ -1,0 +1,243 @@
+"""The schema. A change here needs a migration, and a test holds the two together."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+    text,
+)
+
+
+class _NaiveUtc(TypeDecorator[datetime]):
+    """SQLite keeps no time zone."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+Timestamp = DateTime(timezone=True).with_variant(_NaiveUtc(), "sqlite")
+Json = JSON(none_as_null=True)
+Serial = BigInteger().with_variant(Integer(), "sqlite")
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+
+def _required(name: str, *definition: Any) -> Column[Any]:
+    return Column(name, *definition, nullable=False)
+
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("name", Text),
+    _required("role", Text),
+    Column("digest", Text, nullable=False, unique=True),
+    _required("created_at", Timestamp),
+    Column("revoked_at", Timestamp),
+)
+
+audit_log = Table(
+    "audit_log",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    _required("at", Timestamp),
+    Column("key_id", Text, ForeignKey("keys.id")),  # null from the command line
+    _required("action", Text),
+    _required("subject", Text),
+    _required("details", Json),
+)
+
+banks = Table(
+    "banks",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("name", Text),
+    _required("version", Integer),
+    _required("dimensions", Integer),
+    _required("item_count", Integer),
+    _required("notes", Json),
+    _required("created_at", Timestamp),
+    UniqueConstraint("name", "version"),
+)
+
+items = Table(
+    "items",
+    metadata,
+    Column("bank_id", Text, ForeignKey("banks.id"), primary_key=True),
+    Column("item_index", Integer, primary_key=True),
+    _required("id", Text),
+    _required("model", Text),
+    _required("slopes", Json),
+    _required("intercepts", Json),
+    _required("lower", Double),
+    _required("upper", Double),
+    _required("attributes", Json),
+    Column("content", Json),
+)
+
+# By the bank's name, since a compromised item is compromised in every version.
+withdrawals = Table(
+    "withdrawals",
+    metadata,
+    Column("bank_name", Text, primary_key=True),
+    Column("item_id", Text, primary_key=True),
+    Column("reason", Text),
+    _required("withdrawn_at", Timestamp),
+)
+
+tests = Table(
+    "tests",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("name", Text),
+    _required("bank_id", Text, ForeignKey("banks.id")),
+    _required("design", Json),
+    _required("secret", Text),  # seeds the sessions' random draws
+    _required("notes", Json),
+    _required("window_number", Integer),  # where new sessions count
+    _required("revision", BigInteger),  # rises whenever the test is locked
+    _required("edition", Integer),  # rises when strata or withdrawals change
+    _required("created_at", Timestamp),
+    Column("closed_at", Timestamp),
+)
+
+test_items = Table(
+    "test_items",
+    metadata,
+    Column("test_id", Text, ForeignKey("tests.id"), primary_key=True),
+    Column("item_index", Integer, primary_key=True),
+    _required("stratum", Integer),
+    Column("substratum", Integer),
+    _required("initial_k", Double),  # 1, or the Sympson-Hetter parameter
+)
+
+exposure_windows = Table(
+    "exposure_windows",
+    metadata,
+    Column("test_id", Text, ForeignKey("tests.id"), primary_key=True),
+    Column("window_number", Integer, primary_key=True),
+    Column("name", Text),
+    _required("opened_at", Timestamp),
+    _required("sessions_before", Integer),  # started in the test's earlier windows
+    _required("sessions_started", Integer),
+    _required("sessions_ended", Integer),
+    _required("relaxations", Integer),
+    _required("relaxations_by_rule", Json),
+)
+
+
+def _in_a_window() -> ForeignKeyConstraint:
+    return ForeignKeyConstraint(["test_id", "window_number"], list(exposure_windows.primary_key))
+
+
+item_exposure = Table(
+    "item_exposure",
+    metadata,
+    Column("test_id", Text, primary_key=True),
+    Column("window_number", Integer, primary_key=True),
+    Column("item_id", Text, primary_key=True),
+    _required("served", Integer),
+    _required("administered", Integer),
+    _required("k", Double),
+    _required("revision", BigInteger),  # the test's, when this row last changed
+    _in_a_window(),
+)
+
+# Spelt out, not bound, so that a query that has it can use the partial index below.
+IS_ACTIVE = text("status = 'active'")
+
+# No index holds a column that a step changes, so PostgreSQL can update these rows in place.
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("test_id", Text),
+    _required("number", Integer),  # order of starting, within the test
+    _required("window_number", Integer),
+    Column("key_id", Text, ForeignKey("keys.id")),
+    Column("examinee_id", Text, index=True),
+    Column("idempotency_digest", Text, unique=True),
+    Column("prior", Json),
+    Column("excluded", Json),  # item indexes, as are `seen`, `items` and `plan`
+    Column("seen", Json),
+    _required("extra_time_seconds", Double),
+    _required("started_at", Timestamp),
+    _required("status", Text),
+    Column("stop_reason", Text),
+    _required("items", Json),
+    _required("scores", Json),
+    Column("plan", Json),
+    _required("theta", Json),
+    _required("covariance", Json),
+    _required("estimator", Text),
+    _required("updated_at", Timestamp),  # when the last item was served
+    _required("expires_at", Timestamp),
+    Column("ended_at", Timestamp),
+    Column("end_order", Integer),  # within the window; K can be replayed in this order
+    UniqueConstraint("test_id", "number"),
+    Index("ix_sessions_active", "started_at", postgresql_where=IS_ACTIVE, sqlite_where=IS_ACTIVE),
+    _in_a_window(),
+)
+
+# One row for each item shown. The answer's columns stay null until it is answered.
+steps = Table(
+    "steps",
+    metadata,
+    Column("test_id", Text, primary_key=True),
+    Column("session_number", Integer, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    _required("item_id", Text),
+    _required("served_at", Timestamp),
+    Column("bent", Json),
+    Column("score", Integer),
+    Column("answered_at", Timestamp),
+    Column("theta", Json),
+    Column("se", Json),
+    Column("estimator", Text),
+    ForeignKeyConstraint(["test_id", "session_number"], ["sessions.test_id", "sessions.number"]),
+)
+
+# A session scored again, on another version of its bank or without some items. Only ever added.
+rescores = Table(
+    "rescores",
+    metadata,
+    Column("session_id", Text, ForeignKey("sessions.id"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    _required("bank_id", Text, ForeignKey("banks.id")),
+    _required("without", Json),  # item ids
+    Column("reason", Text),
+    _required("answered", Integer),
+    _required("theta", Json),
+    _required("covariance", Json),
+    _required("estimator", Text),
+    _required("created_at", Timestamp),
+)

@@ -1,0 +1,80 @@
+"""A sample bank and test, taken by simulated examinees through the real delivery path."""
+
+import asyncio
+from importlib.resources import files
+
+import numpy as np
+
+from app.access.roles import OPERATOR
+from app.bankfiles import ReadingOptions, read_bank
+from app.banks.schemas import BankQuery
+from app.banks.service import list_banks, load_bank, store_bank
+from app.db.database import Database
+from app.designs.schemas import NewTest, TestQuery
+from app.designs.service import create_test, list_tests
+from app.engine.arrays import Floats
+from app.engine.bank import Bank
+from app.sessions.commands import Advance, Start
+from app.sessions.delivery import Delivery
+from app.sessions.schemas import Answer, NewSession
+
+_BANK_NAME = "Sample bank"
+_WAVES, _IN_FLIGHT = 10, 50
+_DESIGN = {
+    "length": 30,
+    "reporting": {
+        "scales": [
+            {
+                "name": "total",
+                "weights": [0.5, 0.5],
+                "slope": 100,
+                "intercept": 500,
+                "min": 200,
+                "max": 800,
+                "decimals": 0,
+                "levels": [
+                    {"name": "basic"},
+                    {"name": "proficient", "min": 480},
+                    {"name": "advanced", "min": 600},
+                ],
+            }
+        ]
+    },
+}
+
+
+def ensure_demo(database: Database) -> str:
+    """The demo test's id. Whatever is already there is kept."""
+    if found := list_banks(database, BankQuery(name=_BANK_NAME)).items:
+        bank_id = found[-1].id
+    else:
+        sample = files("app") / "samples" / "bank_480.csv"
+        reading = read_bank(sample.read_bytes(), sample.name, ReadingOptions(scale=1.7))
+        bank_id = store_bank(database, OPERATOR, _BANK_NAME, reading.bank, reading.notes).id
+    if tests := list_tests(database, TestQuery(bank_id=bank_id)).items:
+        return tests[-1].id
+    request = NewTest.parse({"name": "Demo test", "bank_id": bank_id, "design": _DESIGN})
+    test_id = create_test(database, OPERATOR, request).id
+    asyncio.run(_examine(Delivery(database), test_id, load_bank(database, bank_id)))
+    return test_id
+
+
+async def _examine(delivery: Delivery, test_id: str, bank: Bank) -> None:
+    generator = np.random.default_rng(0)
+    items = np.arange(len(bank))
+
+    async def take_test(number: int, theta: Floats) -> None:
+        chances = bank.parameters.probabilities(items, bank.parameters.slopes @ theta)[:, 1]
+        scores = (generator.random(len(bank)) < chances).tolist()
+        new = NewSession(test_id=test_id, examinee_id=f"demo-{number:03}")
+        step = await delivery.submit(Start(OPERATOR, new))
+        while step.item:
+            answer = Answer(item_id=step.item.id, score=int(scores[bank.index[step.item.id]]))
+            step = await delivery.submit(Advance(OPERATOR, step.id, answer))
+
+    for wave in range(_WAVES):
+        thetas = generator.multivariate_normal([0, 0], [[1, 0.3], [0.3, 1]], _IN_FLIGHT)
+        await asyncio.gather(
+            *(take_test(*each) for each in enumerate(thetas, wave * _IN_FLIGHT + 1))
+        )
+    await delivery.close()

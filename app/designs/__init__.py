@@ -1,0 +1,1 @@
+"""Stored tests: a bank and a design, with their strata."""

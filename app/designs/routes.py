@@ -1,0 +1,73 @@
+from typing import Annotated
+
+from fastapi import Query
+
+from app.access.roles import Role
+from app.db.paging import Page, Paging
+from app.designs import service, strata, windows
+from app.designs.schemas import NewTest, Placements, StrataReport, Test, TestQuery
+from app.designs.windows import NewWindow, Window
+from app.offload import offload
+from app.web.routing import MEGABYTE, CurrentCaller, Db, allow, api_router
+
+router = api_router("tests")
+
+_READERS = allow(Role.PSYCHOMETRICIAN)
+
+
+@router.post("/tests", status_code=201, openapi_extra=allow(errors=(404,), max_body=4 * MEGABYTE))
+async def create_test(request: NewTest, database: Db, caller: CurrentCaller) -> Test:
+    """A design that cannot be delivered is refused, with the numbers that would work."""
+    heavy = await offload(service.is_heavy, database, request.bank_id, request.design, heavy=False)
+    return await offload(service.create_test, database, caller, request, heavy=heavy)
+
+
+@router.get("/tests", openapi_extra=_READERS)
+def list_tests(query: Annotated[TestQuery, Query()], database: Db) -> Page[Test]:
+    """Newest first."""
+    return service.list_tests(database, query)
+
+
+@router.get("/tests/{test_id}", openapi_extra=_READERS)
+def get_test(test_id: str, database: Db) -> Test:
+    return service.get_test(database, test_id)
+
+
+@router.get("/tests/{test_id}/strata", openapi_extra=_READERS)
+def get_strata(
+    test_id: str,
+    database: Db,
+    scale: Annotated[
+        float, Query(ge=0.1, le=10, description="Divides the slopes; 1.7 gives the paper's a.")
+    ] = 1,
+) -> StrataReport:
+    return strata.get_strata(database, test_id, scale)
+
+
+@router.put("/tests/{test_id}/strata", openapi_extra=allow(errors=(409,), max_body=32 * MEGABYTE))
+async def override_strata(
+    test_id: str, request: Placements, database: Db, caller: CurrentCaller
+) -> StrataReport:
+    """Allowed until the test's first session."""
+    test = await offload(service.get_test, database, test_id, heavy=False)
+    heavy = await offload(service.is_heavy, database, test.bank_id, test.design, heavy=False)
+    return await offload(strata.override_strata, database, caller, test_id, request, heavy=heavy)
+
+
+@router.post("/tests/{test_id}/close", openapi_extra=allow())
+def close_test(test_id: str, database: Db, caller: CurrentCaller) -> Test:
+    """No more sessions can start. Those in progress can still finish."""
+    return service.close_test(database, caller, test_id)
+
+
+@router.post("/tests/{test_id}/windows", status_code=201, openapi_extra=allow())
+def open_window(
+    test_id: str, database: Db, caller: CurrentCaller, request: NewWindow | None = None
+) -> Window:
+    """New sessions count from nothing, with K reset. This also reopens a closed test."""
+    return windows.open_window(database, caller, test_id, request or NewWindow())
+
+
+@router.get("/tests/{test_id}/windows", openapi_extra=_READERS)
+def list_windows(test_id: str, paging: Annotated[Paging, Query()], database: Db) -> Page[Window]:
+    return windows.list_windows(database, test_id, paging)

@@ -1,0 +1,88 @@
+"""A stored test as the engine needs it."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, Row, bindparam, func, select, update
+
+from app import ids
+from app.banks.service import load_bank
+from app.db.database import Database
+from app.db.tables import banks, test_items, tests, withdrawals
+from app.engine.adaptive_test import AdaptiveTest
+from app.engine.arrays import Bools, Floats
+from app.engine.design import Design
+from app.engine.strata import NO_SUBSTRATUM, Strata
+
+_LOCK = (
+    update(tests)
+    .where(tests.c.id == bindparam("test_id"))
+    .values(revision=tests.c.revision + 1)
+    .returning(tests.c.revision, tests.c.edition, tests.c.window_number, tests.c.closed_at)
+)
+
+
+@dataclass(frozen=True)
+class StoredTest:
+    """The parts of a test that never change. `engine` has default strata: see `with_strata`."""
+
+    id: str
+    bank_id: str
+    bank_name: str
+    secret: bytes
+    engine: AdaptiveTest
+
+    def seed_of(self, session_number: int) -> int:
+        digest = hashlib.blake2b(session_number.to_bytes(8), key=self.secret, digest_size=8)
+        return int.from_bytes(digest.digest())
+
+    def strata(self, connection: Connection) -> Strata:
+        substratum = func.coalesce(test_items.c.substratum, NO_SUBSTRATUM)
+        places = self._item_columns(connection, test_items.c.stratum, substratum)
+        return Strata(*np.array(places, dtype=np.int64))
+
+    def with_strata(self, connection: Connection) -> AdaptiveTest:
+        return AdaptiveTest(self.engine.bank, self.engine.design, self.strata(connection))
+
+    def initial_k(self, connection: Connection) -> Floats:
+        return np.array(self._item_columns(connection, test_items.c.initial_k)[0])
+
+    def withdrawn(self, connection: Connection) -> Bools:
+        query = select(withdrawals.c.item_id).where(withdrawals.c.bank_name == self.bank_name)
+        index = self.engine.index
+        withdrawn = np.zeros(len(index), dtype=np.bool_)
+        withdrawn[[index[item] for item in connection.scalars(query) if item in index]] = True
+        return withdrawn
+
+    def _item_columns(self, connection: Connection, *columns: Any) -> list[tuple[Any, ...]]:
+        query = select(*columns).where(test_items.c.test_id == self.id)
+        return list(zip(*connection.execute(query.order_by(test_items.c.item_index)), strict=True))
+
+
+@lru_cache(maxsize=512)
+def open_test(database: Database, test_id: str) -> StoredTest:
+    query = (
+        select(tests.c.bank_id, tests.c.design, tests.c.secret, banks.c.name)
+        .join(banks)
+        .where(tests.c.id == ids.checked("test", test_id))
+    )
+    with database.read() as connection:
+        row = connection.execute(query).first()
+    if row is None:
+        raise ids.unknown("test", test_id)
+    engine = AdaptiveTest(load_bank(database, row.bank_id), Design.model_validate(row.design))
+    return StoredTest(test_id, row.bank_id, row.name, bytes.fromhex(row.secret), engine)
+
+
+def lock_test(connection: Connection, test_id: str) -> Row[*tuple[Any, ...]]:
+    """Whatever changes a test, its sessions or its exposure holds this until it commits.
+
+    Returns the test's new revision, and its edition, window_number and closed_at.
+    """
+    row = connection.execute(_LOCK, {"test_id": ids.checked("test", test_id)}).first()
+    if row is None:
+        raise ids.unknown("test", test_id)
+    return row

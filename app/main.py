@@ -1,0 +1,70 @@
+"""Wires the service together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from threadpoolctl import threadpool_limits
+
+from app import health
+from app.access import routes as access
+from app.access.keyring import Keyring
+from app.audit import routes as audit
+from app.banks import routes as banks
+from app.db.database import Database
+from app.designs import routes as designs
+from app.pool import routes as pool
+from app.reports import routes as reports
+from app.sessions import routes as sessions
+from app.sessions.delivery import Delivery
+from app.settings import Settings
+from app.web import openapi, problems
+
+# Routes are tried in order, so the busiest come first.
+_ROUTERS = (
+    sessions.delivery_router,
+    sessions.router,
+    banks.router,
+    designs.router,
+    reports.router,
+    pool.router,
+    access.router,
+    audit.router,
+    health.router,
+)
+
+
+def create_app(settings: Settings | None = None) -> FastAPI:
+    """The database must already be migrated, which `thetaline serve` does before any worker."""
+    settings = settings or Settings()
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        threadpool_limits(1)  # the matrices are small, and BLAS threads would only spin
+        app.state.database = database = Database(settings.database_url)
+        app.state.keyring = Keyring(database)
+        app.state.delivery = delivery = Delivery(database)
+        expiry = asyncio.create_task(delivery.keep_expiring(settings.sweep_seconds))
+        yield
+        expiry.cancel()
+        await delivery.close()
+        database.engine.dispose()
+
+    app = FastAPIOffline(
+        title="thetaline",
+        version=version("thetaline"),
+        description="Multidimensional adaptive testing, with item exposure control.",
+        lifespan=lifespan,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    for router in _ROUTERS:
+        app.include_router(router)
+    problems.install(app)
+    app.openapi = cache(lambda: openapi.document(app))  # type: ignore[method-assign]
+    return app

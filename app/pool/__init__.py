@@ -1,0 +1,1 @@
+"""Mending a live pool: withdrawing items, and scoring again those who saw them."""

@@ -1,0 +1,1 @@
+"""Sessions: each is one examinee's run of a test."""

@@ -1,0 +1,93 @@
+"""One window's exposure, as a worker's copy of the database's rows."""
+
+from collections import Counter
+
+import numpy as np
+from sqlalchemy import Connection, bindparam, select, update
+
+from app.db.bulk import write_rows
+from app.db.tables import exposure_windows, item_exposure
+from app.engine.adaptive_test import AdaptiveTest
+from app.engine.arrays import Floats
+from app.engine.exposure import Exposure
+
+_THIS_WINDOW = (
+    exposure_windows.c.test_id == bindparam("test"),
+    exposure_windows.c.window_number == bindparam("window"),
+)
+_READ_TOTALS = select(exposure_windows).where(*_THIS_WINDOW)
+_WRITE_TOTALS = update(exposure_windows).where(*_THIS_WINDOW)
+_READ_ITEMS = select(*item_exposure.c["item_id", "served", "administered", "k"]).where(
+    item_exposure.c.test_id == bindparam("test"),
+    item_exposure.c.window_number == bindparam("window"),
+    item_exposure.c.revision > bindparam("since"),
+)
+_NEVER = -1
+
+
+class Ledger:
+    """The test's revision says whether the copy is current, and which rows to read if it is not."""
+
+    def __init__(self, test_id: str, window_number: int, test: AdaptiveTest) -> None:
+        self.exposure = Exposure.untouched(len(test.pool))
+        self.sessions_before = 0
+        self._test = test
+        self._key = {"test": test_id, "window": window_number}
+        self._revision = _NEVER
+        self._saved_totals, self._saved_columns = self._totals(), self._columns()
+
+    def catch_up(self, connection: Connection, revision: int) -> None:
+        if revision == self._revision:
+            return
+        exposure = self.exposure
+        totals = connection.execute(_READ_TOTALS, self._key).one()
+        self.sessions_before = totals.sessions_before
+        exposure.sessions_started = totals.sessions_started
+        exposure.sessions_ended = totals.sessions_ended
+        exposure.relaxations = totals.relaxations
+        exposure.relaxations_by_rule = Counter(totals.relaxations_by_rule)
+
+        # The revision can only have fallen if the database was restored from a backup.
+        since = self._revision if revision > self._revision else _NEVER
+        if rows := connection.execute(_READ_ITEMS, self._key | {"since": since}).all():
+            item_ids, served, administered, k = zip(*rows, strict=True)
+            changed = [self._test.index[item_id] for item_id in item_ids]
+            exposure.served[changed] = served
+            exposure.administered[changed] = administered
+            exposure.k[changed] = k
+        self._revision = revision
+        self._saved_totals, self._saved_columns = self._totals(), self._columns()
+
+    def save(self, connection: Connection, revision: int) -> None:
+        """Writes what changed. If the transaction then fails, this copy must be thrown away."""
+        if (totals := self._totals()) != self._saved_totals:
+            connection.execute(_WRITE_TOTALS, self._key | totals)
+        columns = self._columns()
+        changed = np.flatnonzero((columns != self._saved_columns).any(axis=0))
+        rows = (
+            {
+                "test_id": self._key["test"],
+                "window_number": self._key["window"],
+                "item_id": self._test.pool[index].id,
+                "served": int(served),
+                "administered": int(administered),
+                "k": k,
+                "revision": revision,
+            }
+            for index, (served, administered, k) in zip(
+                changed.tolist(), columns[:, changed].T.tolist(), strict=True
+            )
+        )
+        write_rows(connection, item_exposure, rows, ("served", "administered", "k", "revision"))
+        self._revision, self._saved_totals, self._saved_columns = revision, totals, columns
+
+    def _totals(self) -> dict[str, object]:
+        return {
+            "sessions_started": self.exposure.sessions_started,
+            "sessions_ended": self.exposure.sessions_ended,
+            "relaxations": self.exposure.relaxations,
+            "relaxations_by_rule": dict(self.exposure.relaxations_by_rule),
+        }
+
+    def _columns(self) -> Floats:
+        return np.array([self.exposure.served, self.exposure.administered, self.exposure.k])

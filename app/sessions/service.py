@@ -1,0 +1,84 @@
+"""Reading sessions."""
+
+from dataclasses import fields
+
+from sqlalchemy import Connection, select
+
+from app import ids
+from app.access.roles import Caller, Role
+from app.db.database import Database
+from app.db.paging import Page, page_of
+from app.db.tables import sessions, steps
+from app.designs.stored import StoredTest, open_test
+from app.errors import NotFound
+from app.sessions.schemas import SessionDetail, SessionQuery, SessionSummary, ShownItem, Step
+from app.sessions.session import Session, hides_interim
+
+_SUMMARY = select(*(sessions.c[field.name] for field in fields(SessionSummary)))
+
+
+def open_test_of(database: Database, session_id: str) -> StoredTest:
+    try:
+        return open_test(database, ids.owning_test(session_id))
+    except NotFound:
+        raise ids.unknown("session", session_id) from None
+
+
+def read_session(connection: Connection, caller: Caller, session_id: str) -> Session:
+    row = connection.execute(select(sessions).where(sessions.c.id == session_id)).first()
+    if row is None or not (session := Session(*row)).is_visible_to(caller):
+        raise ids.unknown("session", session_id)
+    return session
+
+
+def get_session(database: Database, caller: Caller, session_id: str) -> SessionDetail:
+    test = open_test_of(database, session_id).engine
+    with database.read() as connection:
+        session = read_session(connection, caller, session_id)
+        query = select(steps).where(
+            steps.c.test_id == session.test_id, steps.c.session_number == session.number
+        )
+        rows = connection.execute(query.order_by(steps.c.position)).all()
+    hidden = hides_interim(test, caller)
+    shown = [
+        ShownItem(
+            position=row.position,
+            item_id=row.item_id,
+            field_test=row.item_id not in test.bank.index,
+            served_at=row.served_at,
+            bent=row.bent or [],
+            score=row.score,
+            answered_at=row.answered_at,
+            theta=None if hidden else row.theta,
+            se=None if hidden else row.se,
+            estimator=row.estimator,
+        )
+        for row in rows
+    ]
+    step = session.step(test, caller)
+    return SessionDetail(
+        **{field.name: getattr(step, field.name) for field in fields(Step)},
+        test_id=session.test_id,
+        examinee_id=session.examinee_id,
+        window=session.window_number,
+        started_at=session.started_at,
+        ended_at=session.ended_at,
+        responses=shown[: len(session.scores)],
+        unanswered=next(iter(shown[len(session.scores) :]), None),
+    )
+
+
+def list_sessions(database: Database, caller: Caller, query: SessionQuery) -> Page[SessionSummary]:
+    found = _SUMMARY
+    for name in ("test_id", "examinee_id", "status"):
+        if value := getattr(query, name):
+            found = found.where(sessions.c[name] == value)
+    if caller.role == Role.DELIVERY:
+        found = found.where(sessions.c.key_id == caller.key_id)
+    if query.test_id:
+        open_test(database, query.test_id)
+        found = found.order_by(sessions.c.number.desc())
+    else:
+        found = found.order_by(sessions.c.started_at.desc(), sessions.c.id)
+    with database.read() as connection:
+        return page_of(connection, found, query, SessionSummary)

@@ -1,0 +1,117 @@
+"""Routes that say who may call them, and turn everyone else away before reading a body."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from http import HTTPStatus
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.routing import APIRoute
+from starlette.types import Message
+
+from app.access.keyring import Keyring
+from app.access.roles import Caller, Role
+from app.db.database import Database
+from app.errors import Problem, Unauthorized
+
+MEGABYTE = 2**20
+
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+
+def allow(
+    *roles: Role, errors: tuple[int, ...] = (), max_body: int = MEGABYTE, **openapi: Any
+) -> dict[str, Any]:
+    """A route's `openapi_extra`: who may call it besides admins, and how it can refuse them."""
+    return {
+        "security": [{"key": []}],
+        "x-roles": [Role.ADMIN, *roles],
+        "x-max-body-bytes": max_body,
+        "x-errors": errors,
+        **openapi,
+    }
+
+
+class GuardedRoute(APIRoute):
+    """Enforces `allow`. A route that lacks it fails at start-up, rather than stands open."""
+
+    async def identify(self, request: Request) -> Caller:
+        keyring: Keyring = request.app.state.keyring
+        return await keyring.identify(bearer_token(request))
+
+    async def serve(self, request: Request, handler: Handler) -> Response:
+        return await handler(request)
+
+    def get_route_handler(self) -> Handler:
+        handler = super().get_route_handler()
+        rules = self.openapi_extra or {}
+        roles, max_body = rules["x-roles"], rules["x-max-body-bytes"]
+
+        async def guarded(request: Request) -> Response:
+            caller = request.scope["user"] = await self.identify(request)
+            caller.require(*roles)
+            return await self.serve(with_body_limit(request, max_body), handler)
+
+        return guarded
+
+
+class DeliveryRoute(GuardedRoute):
+    """Saves a query: delivery checks that a key is still good inside its own transaction."""
+
+    async def identify(self, request: Request) -> Caller:
+        keyring: Keyring = request.app.state.keyring
+        return keyring.recall(bearer_token(request)) or await super().identify(request)
+
+    async def serve(self, request: Request, handler: Handler) -> Response:
+        try:
+            return await handler(request)
+        except Problem as problem:
+            if problem.status != HTTPStatus.SERVICE_UNAVAILABLE:
+                await super().identify(request)  # a revoked key learns nothing, even from a refusal
+            raise
+
+
+def api_router(tag: str, route_class: type[GuardedRoute] = GuardedRoute) -> APIRouter:
+    return APIRouter(tags=[tag], route_class=route_class)
+
+
+def bearer_token(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise Unauthorized("Send an API key in the header Authorization: Bearer KEY.")
+    return token.strip()
+
+
+def with_body_limit(request: Request, limit: int) -> Request:
+    """Refuses a larger body by its stated length if it has one, or else as it arrives."""
+    received = 0
+    receive: Callable[[], Awaitable[Message]] = request.receive
+
+    def check(size: int) -> None:
+        if size > limit:
+            # FastAPI passes no other kind of error on while it reads a body.
+            detail = f"The request's body is over this route's limit of {limit / MEGABYTE:g} MB."
+            raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
+
+    async def counted() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        check(received)
+        return message
+
+    check(int(request.headers.get("content-length", 0)))
+    return Request(request.scope, counted)
+
+
+async def _database(request: Request) -> Database:
+    database: Database = request.app.state.database
+    return database
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.user
+    return caller
+
+
+Db = Annotated[Database, Depends(_database)]
+CurrentCaller = Annotated[Caller, Depends(_caller)]

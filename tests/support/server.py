@@ -1,0 +1,65 @@
+"""The real `thetaline` command, in its own process."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx2
+import psutil
+
+THETALINE = str(Path(sys.executable).with_name("thetaline"))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def thetaline(*arguments, database_url=""):
+    environment = os.environ | {"THETALINE_DATABASE_URL": database_url}
+    return subprocess.run([THETALINE, *arguments], env=environment, capture_output=True, text=True)
+
+
+class Server:
+    def __init__(self, process, port):
+        self.process, self.port, self.url = process, port, f"http://127.0.0.1:{port}"
+
+    def processes(self):
+        return [self.process, *self.process.children(recursive=True)]
+
+    def kill(self):
+        with suppress(psutil.NoSuchProcess):
+            for process in self.processes():
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        self.process.wait()
+
+    def wait_until_healthy(self):
+        give_up = time.monotonic() + 90
+        while self.process.poll() is None and time.monotonic() < give_up:
+            with suppress(httpx2.TransportError):
+                if httpx2.get(f"{self.url}/health", trust_env=False).status_code == 200:
+                    return
+            time.sleep(0.1)
+        raise RuntimeError("The server did not start.")
+
+
+@contextmanager
+def running(command, port, **options):
+    server = Server(psutil.Popen(command, **options), port)
+    try:
+        server.wait_until_healthy()
+        yield server
+    finally:
+        server.kill()
+
+
+def serving(database_url, *arguments, **options):
+    port = free_port()
+    command = [THETALINE, "serve", "--port", str(port), *arguments]
+    environment = os.environ | {"THETALINE_DATABASE_URL": database_url}
+    return running(command, port, env=environment, **{"stdout": subprocess.DEVNULL} | options)
