@@ -18,6 +18,7 @@ from app.engine.arrays import Bools, Floats, Ints
 from app.engine.bank import Bank
 from app.engine.blueprint import diagnosis
 from app.engine.blueprint.blueprint import Blueprint
+from app.engine.blueprint.quotas import NO_PASSAGE
 from app.engine.cohort import NONE, Cohort
 from app.engine.design import Design
 from app.engine.draws import Purpose, Seeds, uniforms
@@ -108,9 +109,8 @@ class AdaptiveTest:
         trial = self._field_test_due(cohort, exposure)
         if blueprint := self.blueprint:
             for row in np.flatnonzero(trial).tolist():
-                trial[row] = not blueprint.is_inside_passage(
-                    cohort.bank_items(row), cohort.plans[row]
-                )
+                passage = blueprint.passage_under_way(cohort.bank_items(row), cohort.plans[row])
+                trial[row] = passage == NO_PASSAGE
         for row in np.flatnonzero(trial).tolist():
             picks.items[row] = self._serve_field_test(cohort, row, exposure)
         scored = np.flatnonzero(~trial)

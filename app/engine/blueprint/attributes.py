@@ -22,6 +22,7 @@ class Attributes:
         self._bank = bank
         self._names = dict.fromkeys(name for item in bank.items for name in item.attributes)
         self._holders: dict[str, dict[Attribute, Ints]] = {}
+        self._present: dict[str, Bools] = {}
         self._numbers: dict[str, Floats] = {}
 
     def holders(self, name: str) -> dict[Attribute, Ints]:
@@ -30,13 +31,14 @@ class Attributes:
             if name != "id" and name not in self._names:
                 nearest = _nearest(name, [*self._names, "id"])
                 raise Invalid(f"the bank has no attribute {quoted(name)} (nearest: {nearest})")
-            holders = defaultdict(list)
-            for row, item in enumerate(self._bank.items):
-                value = item.id if name == "id" else item.attributes.get(name, "")
-                if value != "":
-                    holders[value].append(row)
-            self._holders[name] = {value: np.array(rows) for value, rows in holders.items()}
+            self._holders[name] = self._grouped(name, range(self.size))
+            self._present[name] = self.having(name, self._holders[name])
         return self._holders[name]
+
+    def split(self, name: str, among: Bools) -> dict[Attribute, Ints]:
+        """As `holders`, among some of the items."""
+        self.holders(name)
+        return self._grouped(name, np.flatnonzero(among & self._present[name]).tolist())
 
     def having(self, name: str, values: Iterable[Attribute]) -> Bools:
         holders, found = self.holders(name), np.zeros(self.size, dtype=np.bool_)
@@ -55,12 +57,20 @@ class Attributes:
             found &= self._meeting(name, condition)
         return found
 
+    def _grouped(self, name: str, rows: Iterable[int]) -> dict[Attribute, Ints]:
+        groups = defaultdict(list)
+        for row in rows:
+            item = self._bank.items[row]
+            if (value := item.id if name == "id" else item.attributes.get(name, "")) != "":
+                groups[value].append(row)
+        return {value: np.array(items) for value, items in groups.items()}
+
     def _meeting(self, name: str, condition: Condition) -> Bools:
         if not isinstance(condition, Comparison):
             return self.having(name, condition if isinstance(condition, list) else [condition])
         found = ~self.having(name, condition.other_than or [])
         if condition.present is not None:
-            found &= self.having(name, self.holders(name)) == condition.present
+            found &= self._present[name] == condition.present
         for limit, holds in (
             (condition.min, np.greater_equal),
             (condition.max, np.less_equal),

@@ -47,13 +47,13 @@ class Blueprint:
         """Whether the counts would be right if the test ended here."""
         return not self.rows.misses(self.rows.counts(items)).any()
 
-    def is_inside_passage(self, served: list[int], plan: list[int] | None) -> bool:
-        """Whether the last item's passage goes on. It ends when the plan has no more of it."""
-        passage = self.quotas.passage
-        if not served or passage[served[-1]] == NO_PASSAGE:
-            return False
-        rest = list(set(plan or ()).difference(served))
-        return plan is None or bool((passage[rest] == passage[served[-1]]).any())
+    def passage_under_way(self, served: list[int], plan: list[int] | None) -> int:
+        """The last item's passage while the plan has more of it, and otherwise NO_PASSAGE."""
+        passage = int(self.quotas.passage[served[-1]]) if served else NO_PASSAGE
+        if passage == NO_PASSAGE or plan is None:
+            return passage
+        rest = list(set(plan).difference(served))
+        return passage if passage in self.quotas.passage[rest] else NO_PASSAGE
 
     def violations(self, bank_items: list[int]) -> list[str]:
         """What a finished test, given in the order served, gets wrong."""

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from app.engine.arrays import Bools, Floats, Ints
 from app.engine.blueprint import solver
-from app.engine.blueprint.rows import NO_RULE, Rows
+from app.engine.blueprint.rows import NO_RULE, Rows, first_of_each_kind
 from app.engine.blueprint.solver import Effort, Program
 
 
@@ -23,7 +23,8 @@ class Completion:
 
     def exact(self, effort: Effort, gap: float, one_of: Bools | None = None) -> list[int] | None:
         """Items that meet the blueprint and include `one_of` these. None if none were found."""
-        items = self._contenders(self.rows.kind if one_of is None else 2 * self.rows.kind + one_of)
+        kind = self.rows.kind if one_of is None else 2 * self.rows.kind + one_of
+        items = first_of_each_kind(self.allowed, kind, self.weight, self.count)
         program = self.program(items)
         if one_of is not None:
             row = np.zeros((1, len(program.cost)))
@@ -39,7 +40,8 @@ class Completion:
 
     def nearest(self, effort: Effort, breaches: Bools) -> list[int] | None:
         """Items that miss the quotas by as little as possible. Each of `breaches` is a miss too."""
-        items = self._contenders(2 * self.rows.kind + breaches)
+        kind = 2 * self.rows.kind + breaches
+        items = first_of_each_kind(self.allowed, kind, self.weight, self.count)
         program = replace(self, weight=breaches.astype(np.float64)).program(items)
         soft = sparse.eye_array(len(program.row_lower), format="csc")
         soft = soft[:, np.flatnonzero(self.rows.rule_of_row != NO_RULE)]
@@ -66,10 +68,3 @@ class Completion:
         row_lower[-1] = row_upper[-1] = len(self.served) + self.count
         matrix = rows.matrix[:, columns]
         return Program(matrix, row_lower, row_upper, lower, np.ones(len(columns)), cost)
-
-    def _contenders(self, kind: Ints) -> Ints:
-        """The lightest `count` items of each kind. No best completion needs any others."""
-        items = np.flatnonzero(self.allowed)
-        items = items[np.lexsort((self.weight[items], kind[items]))]
-        place = np.arange(len(items)) - kind[items].searchsorted(kind[items])
-        return items[place < self.count]

@@ -115,12 +115,11 @@ class Quotas:
     def _counts(self, rule: kinds.CountRule) -> Iterator[Quota]:
         found = self._attributes.matching(rule.where)
         sets = {"": np.flatnonzero(found)}
-        if rule.per and found.any():
-            sets = {
-                f" with {rule.per} {quoted(value)}": items[found[items]]
-                for value, items in self._attributes.holders(rule.per).items()
-                if found[items].any()
-            }
+        if rule.per:
+            split = self._attributes.split(rule.per, found)
+            if not split:
+                raise Invalid(f"none of the items that it counts has a value of {rule.per}")
+            sets = {f" with {rule.per} {quoted(value)}": items for value, items in split.items()}
         of_passages = isinstance(rule, kinds.PassageCountRule)
         for scope, items in sets.items():
             members = self._whole_passages(items) if of_passages else items

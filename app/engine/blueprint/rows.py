@@ -1,10 +1,8 @@
 """Quotas as linear rows.
 
-There is a 0/1 column x for each of the B items, and then a column z for each optional quota (a
-passage or an all-or-none set), which is 1 when the test has any of its items.
+There is a 0/1 column x for each of the B items, and then a column z for each group (a passage or an
+all-or-none set), which is 1 when the test has any of the group's items.
 """
-
-from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
@@ -28,8 +26,8 @@ class Rows:
         columns = [quota.members + size * quota.of_passages for quota in quotas.all]
         self._members = _indicators(columns, self.width)
         self._memberships = self._members.T.tocsr()
-        self._group_members = self._members[groups]
-        self._group_of_member = self._group_members.T.tocsr()
+        self._items_of_group = self._members[groups][:, :size]
+        self._groups_of_item = self._items_of_group.T.tocsr()
 
         starts, numbers = self._memberships.indptr.tolist(), self._memberships.indices.tolist()
         self.quotas_of = [frozenset(numbers[starts[i] : starts[i + 1]]) for i in range(size)]
@@ -37,10 +35,14 @@ class Rows:
         self.kind: Ints = np.array([kinds.setdefault(key, len(kinds)) for key in self.quotas_of])
         """Items of one kind count toward the same quotas, so any of them can replace another."""
 
-        z = _indicators(list(size + np.arange(len(groups))[:, None]), self.width)
-        z_of_quota = _indicators(list(groups[:, None]), len(columns)).T @ z
-        pairs = self._group_members.tocoo()
-        x_of_pair = _indicators(list(pairs.col[:, None]), self.width)
+        self.matrix, self.row_lower, self.row_upper, self.rule_of_row = self._stacked(quotas)
+
+    def _stacked(self, quotas: Quotas) -> tuple[sparse.csc_array, Floats, Floats, Ints]:
+        groups = np.flatnonzero(self.optional)
+        column = sparse.eye_array(self.width, format="csr")
+        z, sums = column[self.size :], self._members[groups]
+        z_of_quota = sparse.eye_array(len(self.lower), format="csc")[:, groups] @ z
+        group, item = sums.nonzero()
         rule = np.array(quotas.rule_of, dtype=np.int64)
         blocks = [
             # lower ≤ Σx ≤ upper, or if optional, Σx ≥ lower · z
@@ -51,28 +53,28 @@ class Rows:
                 rule,
             ),
             # Σx ≤ upper · z
-            (self._group_members - z * self.upper[groups, None], -np.inf, 0, rule[groups]),
+            (sums - z * self.upper[groups, None], -np.inf, 0, rule[groups]),
             # z ≤ Σx, and x ≤ z
-            (self._group_members - z, 0, np.inf, NO_RULE),
-            (x_of_pair - z[pairs.row], -np.inf, 0, NO_RULE),
-            (_indicators([np.arange(size)], self.width), 0, np.inf, NO_RULE),
+            (sums - z, 0, np.inf, NO_RULE),
+            (column[item] - z[group], -np.inf, 0, NO_RULE),
+            (_indicators([np.arange(self.size)], self.width), 0, np.inf, NO_RULE),
         ]
-        self.matrix = sparse.csc_array(sparse.vstack([block[0] for block in blocks]))
-        self.row_lower, self.row_upper, self.rule_of_row = (
+        lower, upper, rule = (
             np.concatenate([np.broadcast_to(block[part], block[0].shape[0]) for block in blocks])
             for part in (1, 2, 3)
         )
+        return sparse.csc_array(sparse.vstack([block[0] for block in blocks])), lower, upper, rule
 
     @property
     def has_groups(self) -> bool:
         return self.width > self.size
 
-    def counts(self, items: Sequence[int]) -> Floats:
+    def counts(self, items: list[int]) -> Floats:
         """How many members of each quota a test of these items has."""
         chosen = np.zeros(self.width)
-        chosen[list(items)] = 1
+        chosen[items] = 1
         if self.has_groups:
-            chosen[self.size :] = self._group_members @ chosen > 0
+            chosen[self.size :] = self._items_of_group @ chosen[: self.size] > 0
         return self._members @ chosen
 
     def shortfall(self, counts: Floats) -> Floats:
@@ -82,12 +84,32 @@ class Rows:
         """How far each count is outside its quota."""
         return self.shortfall(counts) + np.maximum(counts - self.upper, 0)
 
-    def adding_to(self, quotas: Bools, counts: Floats) -> Floats:
+    def adding_to(self, quotas: Bools, counts: Floats) -> Ints:
         """For each item, how many of these quotas it would add to in a test with these counts."""
         added = self._memberships @ quotas.astype(np.float64)
+        of_items = added[: self.size]
         if self.has_groups:
-            added += self._group_of_member @ (added[self.size :] * (counts[self.optional] == 0))
-        return added[: self.size]
+            of_items += self._groups_of_item @ (added[self.size :] * (counts[self.optional] == 0))
+        return of_items.astype(np.int64)
+
+    def crowding(self, served: Ints, administered: Ints, cap: int) -> Ints:
+        """How many times over the sessions under way could take each item to the cap.
+
+        Whoever has begun a group is bound to take more of it, which the counts do not show yet.
+        Such sessions are at most as many as the group's servings to sessions that have not ended.
+        """
+        if not self.has_groups:
+            return np.zeros_like(served)
+        claims = self._groups_of_item @ (self._items_of_group @ (served - administered))
+        return np.where(claims, (administered + claims.astype(np.int64)) // max(cap, 1), 0)
+
+
+def first_of_each_kind(among: Bools, kind: Ints, weight: Floats, count: int) -> Ints:
+    """The lightest `count` items of each kind. Filling that many places needs no others."""
+    items = np.flatnonzero(among)
+    items = items[np.lexsort((weight[items], kind[items]))]
+    place = np.arange(len(items)) - kind[items].searchsorted(kind[items])
+    return items[place < count]
 
 
 def _indicators(columns: list[Ints], width: int) -> sparse.csr_array:

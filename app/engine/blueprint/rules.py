@@ -83,12 +83,14 @@ class _Named(Schema):
     """What messages call the rule."""
 
 
-class CountRule(Bounds, _Named):
-    """A test has between `min` and `max` of these items."""
-
+class _Counting(_Named):
     where: Annotated[Where | None, _AS_WRITTEN] = None
     per: _Label = None
     """The bounds hold for each value of this attribute separately."""
+
+
+class CountRule(Bounds, _Counting):
+    """A test has between `min` and `max` of these items."""
 
     @model_validator(mode="after")
     def _has_a_bound(self) -> Self:

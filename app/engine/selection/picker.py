@@ -6,7 +6,8 @@ from app.engine import bends
 from app.engine.arrays import Floats, Ints
 from app.engine.bank import Bank
 from app.engine.blueprint.blueprint import Blueprint
-from app.engine.blueprint.planning import Step
+from app.engine.blueprint.outlook import Outlook
+from app.engine.blueprint.planning import choose
 from app.engine.cohort import NONE, Cohort, History
 from app.engine.design import Design
 from app.engine.draws import Purpose, uniforms
@@ -36,21 +37,34 @@ class Picker:
         cost = self._cost(cohort, exposure, position)
         served = exposure.served[: len(self._bank)]
         cap = self._design.exposure.cap(exposure.sessions_started)
-        if not self._blueprint:
-            return _claim_best(cost, merit, served, cap)
+        if self._blueprint:
+            return self._claim_planned(self._blueprint, cohort, cost, merit, exposure, cap)
+        return _claim_best(cost, merit, served, cap)
 
-        # One at a time, so that each examinee sees the places that the others have taken.
+    def _claim_planned(
+        self,
+        blueprint: Blueprint,
+        cohort: Cohort,
+        cost: Ints,
+        merit: Floats,
+        exposure: Exposure,
+        cap: int,
+    ) -> tuple[Ints, Ints]:
+        """One at a time, so that each examinee sees the places that the others have taken."""
+        size, min_length = len(self._bank), self._design.stopping.min_length
+        served, administered = exposure.served[:size], exposure.administered[:size]
         items, costs = np.full((2, len(cohort)), NONE)
-        min_length = self._design.stopping.min_length
-        for row in range(len(cohort)):
-            total = cost[row] + _cost_of_backstop(served, cap)
-            given, plan = cohort.bank_items(row), cohort.plans[row]
-            choice = Step(self._blueprint, given, plan, total, merit[row], min_length).choose()
-            cohort.plans[row] = given + choice.rest
-            if choice.item != NONE:
+        for row, plan in enumerate(cohort.plans):
+            given, total, crowding = cohort.bank_items(row), cost[row], None
+            if self._design.exposure.backstop:
+                total = total + _cost_of_backstop(served, cap)
+                crowding = blueprint.rows.crowding(served, administered, cap)
+            outlook = Outlook(blueprint, given, plan, total, merit[row], crowding, min_length)
+            if choice := choose(outlook, plan):
                 served[choice.item] += 1
                 items[row] = choice.item
                 costs[row] = total[choice.item] + bends.BLUEPRINT * choice.falls_short
+            cohort.plans[row] = given + (choice.rest if choice else [])
         return items, costs
 
     def _merit(self, cohort: Cohort, exposure: Exposure, position: Ints) -> Floats:

@@ -1,0 +1,93 @@
+"""How each item stands for one examinee at one step: whether it may come, and how welcome it is."""
+
+from functools import cached_property
+
+import numpy as np
+
+from app.engine import bends
+from app.engine.arrays import Bools, Floats, Ints
+from app.engine.blueprint.blueprint import Blueprint
+from app.engine.blueprint.quotas import NO_PASSAGE
+
+# Crowding is only a precaution, so all its degrees together count for less than any bent rule.
+_DEGREES_OF_CROWDING = 8
+BACKSTOP_PENALTY = _DEGREES_OF_CROWDING * bends.BACKSTOP // bends.ELIGIBILITY
+PENALTY_WEIGHT = 10
+_HEAVIEST_PENALTY = 1000 * BACKSTOP_PENALTY
+
+
+class Outlook:
+    """Every array is (B,). `crowding` is None for a test with no backstop."""
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        served: list[int],
+        plan: list[int] | None,
+        cost: Ints,
+        merit: Floats,
+        crowding: Ints | None,
+        min_length: int,
+    ) -> None:
+        self.blueprint, self.served, self.merit = blueprint, served, merit
+        rows, quotas = blueprint.rows, blueprint.quotas
+        self.passage = blueprint.passage_under_way(served, plan)
+        self.usable: Bools = (cost < bends.BARRED) & ~quotas.excluded
+        self.places_left = min(blueprint.length - len(served), np.count_nonzero(self.usable))
+        self.in_sequence = self._in_sequence()
+        counts = rows.counts(served)
+        overfills = rows.adding_to(counts >= rows.upper, counts) > 0
+        self.allowed: Bools = self.usable & self.in_sequence & ~overfills
+
+        lasting, strata = np.divmod(cost, bends.ELIGIBILITY)
+        self.penalty: Ints = _DEGREES_OF_CROWDING * lasting
+        """The part of an item's cost that will still be there later, unlike that of the strata."""
+        self._has_backstop = crowding is not None
+        if crowding is not None:
+            is_ahead = quotas.passage != self.passage if self.passage != NO_PASSAGE else True
+            self.penalty += np.minimum(crowding, _DEGREES_OF_CROWDING - 1) * is_ahead
+
+        self.help: Ints | None = None
+        """How many unmet minimums an item adds to, once they could delay the end of the test."""
+        if min_length < blueprint.length:
+            shortfall = rows.shortfall(counts)
+            if shortfall.sum() >= max(min_length - len(served), 1):
+                self.help = rows.adding_to(shortfall > 0, counts)
+
+        self.tier: Ints = (np.minimum(self.penalty, 1 << 36) << 24) + strata
+        """Lower goes first: by penalty, then by help, then by strata. Merit decides the rest."""
+        if self.help is not None:
+            self.tier -= self.help * bends.ELIGIBILITY
+
+    @cached_property
+    def weight(self) -> Floats:
+        """What a plan pays to hold an item: its penalty, and less than PENALTY_WEIGHT besides."""
+        weight: Floats = (self.merit.max() - self.merit) / (np.ptp(self.merit) or 1)
+        weight += PENALTY_WEIGHT * np.minimum(self.penalty, _HEAVIEST_PENALTY)
+        if self._has_backstop:
+            # Others may take an item to its cap before its turn comes; then it needs a stand-in.
+            kind = self.blueprint.rows.kind
+            open_alike = np.bincount(kind, self.allowed & (self.penalty < _DEGREES_OF_CROWDING))
+            weight += 1 / np.maximum(open_alike[kind], 1)
+        if self.help is not None:
+            # Spare places go to the end of the order, where they keep no minimum waiting.
+            rank = self.blueprint.quotas.rank
+            weight += 3 * (rank < rank.max())
+        return weight
+
+    def may_go_next(self, rest: list[int]) -> Bools:
+        """The plan sets the pace, so that one good item cannot skip a part of the order."""
+        passage, rank = self.blueprint.quotas.passage, self.blueprint.quotas.rank
+        may: Bools = rank <= rank[[item for item in rest if self.in_sequence[item]] or rest].min()
+        if self.passage == NO_PASSAGE:
+            return may
+        inside: Bools = passage == self.passage
+        return inside if inside[rest].any() else may & ~inside
+
+    def _in_sequence(self) -> Bools:
+        """The items that the order has not passed, and whose passage has not been left."""
+        quotas = self.blueprint.quotas
+        in_sequence: Bools = quotas.rank >= quotas.rank[self.served].max(initial=0)
+        for left in set(quotas.passage[self.served].tolist()) - {NO_PASSAGE, self.passage}:
+            in_sequence[quotas.all[left].members] = False
+        return in_sequence
