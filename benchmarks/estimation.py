@@ -65,10 +65,10 @@ def microseconds(work, estimator, responses):
 def main():
     rng = np.random.default_rng(1)
     cases = [
+        ("2-D, EAP", draw_bank(rng, 2), Estimation()),
         ("1-D 3PL, EAP", draw_bank(rng, 1, 500, 0.2), Estimation()),
         ("1-D 3PL, ML", draw_bank(rng, 1, 500, 0.2), Estimation(method="mle")),
         ("1-D 3PL, WLE", draw_bank(rng, 1, 500, 0.2), Estimation(method="wle")),
-        ("2-D, EAP", draw_bank(rng, 2), Estimation()),
         ("2-D, EAP, N(0, 10 I)", draw_bank(rng, 2), Estimation(prior={"covariance": WIDE})),
         ("2-D, MAP", draw_bank(rng, 2), Estimation(method="map")),
         ("2-D, ML", draw_bank(rng, 2), Estimation(method="mle")),
@@ -77,12 +77,15 @@ def main():
         ("3-D 3PL, EAP", draw_bank(rng, 3, lower=0.2), Estimation()),
         *((f"{d}-D, EAP", draw_bank(rng, d), Estimation()) for d in (3, 5, 10, 12)),
     ]
-    print(f"{'µs per estimate':24}{'simulated':>12}{'live, 50':>12}{'live, 1':>12}")
+    print(f"{'µs per estimate':24}{'simulated':>12}{'live, 50':>12}{'live, 1':>12}{'× first':>12}")
+    first = None
     for name, bank, settings in cases:
         estimator = Estimator(bank.parameters, settings.resolved(bank.dimensions))
         responses = draw_responses(rng, bank, IN_FLIGHT)
         runs = (simulate, responses), (serve, responses), (serve, responses[:1])
-        print(f"{name:24}", *(f"{microseconds(work, estimator, r):11.1f}" for work, r in runs))
+        times = [microseconds(work, estimator, rows) for work, rows in runs]
+        first = first or times[0]
+        print(f"{name:24}", *(f"{figure:11.1f}" for figure in (*times, times[0] / first)))
 
 
 if __name__ == "__main__":

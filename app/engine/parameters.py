@@ -27,10 +27,11 @@ class Parameters:
             members.setdefault(kind, []).append(row)
         self._members = [np.array(rows) for rows in members.values()]
         self._families = [kind([items[row] for row in rows]) for kind, rows in members.items()]
-        self._family = np.empty(len(items), np.int64)
+        self.family: Ints = np.empty(len(items), np.int64)
+        """Items with the same number share a model. A call on one family alone is the fastest."""
         self._place = np.empty(len(items), np.int64)
         for number, rows in enumerate(self._members):
-            self._family[rows], self._place[rows] = number, np.arange(len(rows))
+            self.family[rows], self._place[rows] = number, np.arange(len(rows))
         self.log_concave = np.array([kind is not Asymptotic for kind in kinds])
         """Whether the item's log-likelihood is concave, so that it cannot add a second mode."""
         for array in (self.slopes, self.categories, self.mean_intercept, self.log_concave):
@@ -87,6 +88,9 @@ class Parameters:
     ) -> Floats:
         if len(self._families) == 1:
             return method(self._families[0])(items, *arguments)
+        numbers = self.family[items]
+        if numbers.size and (number := numbers.min()) == numbers.max():
+            return method(self._families[number])(self._place[items], *arguments)
         shape = np.broadcast_shapes(items.shape, *(argument.shape for argument in arguments))
         # Where one item meets a whole row of arguments, pick rows rather than single elements.
         picked = shape[:-1] if items.shape[-1:] == (1,) else shape
@@ -95,10 +99,10 @@ class Parameters:
             return np.broadcast_to(array, picked + array.shape[-1:] * (picked != shape))
 
         places, *spread_arguments = map(spread, (self._place[items], *arguments))
-        numbers = spread(self._family[items]).reshape(picked)
+        owners = spread(numbers).reshape(picked)
         result = np.empty(shape + tail)
         for number, family in enumerate(self._families):
-            if (mask := numbers == number).any():
+            if (mask := owners == number).any():
                 result[mask] = method(family)(places[mask], *(a[mask] for a in spread_arguments))
         return result
 

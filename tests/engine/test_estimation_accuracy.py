@@ -185,10 +185,21 @@ def test_a_distant_plateau_of_guessing_counts_in_the_error():
     assert_close(estimator_for(items).estimate(in_order(scores)), theta, covariance, 0.002)
 
 
-@pytest.mark.parametrize(("dimensions", "within"), [(1, 0.002), (3, 0.002), (5, 0.01), (12, 0.01)])
+@pytest.mark.parametrize(
+    ("dimensions", "variance", "within"),
+    [
+        (1, 1, 0.002),
+        (3, 1, 0.002),
+        (3, 10, 0.002),
+        (5, 1, 0.01),
+        (5, 10, 0.01),
+        (12, 1, 0.01),
+        (12, 10, 0.05),
+    ],
+)
 @pytest.mark.parametrize("all_lowest", [True, False])
 def test_independent_scales_of_steep_items_score_as_each_would_alone(
-    dimensions, within, all_lowest
+    dimensions, variance, within, all_lowest
 ):
     rng = np.random.default_rng(dimensions)
     items, scores, alone = [], [], []
@@ -198,13 +209,14 @@ def test_independent_scales_of_steep_items_score_as_each_would_alone(
             for n in range(6)
         ]
         own = [0] * 6 if all_lowest else reference.draw_scores(rng, scale, rng.normal(size=1))
-        alone.append(reference.eap(scale, own, np.zeros(1), np.eye(1)))
+        alone.append(reference.eap(scale, own, np.zeros(1), variance * np.eye(1)))
         scores += own
         for item in scale:
             place = {"id": str(len(items)), "slopes": list(item.slopes[0] * axis)}
             items.append(item.model_copy(update=place))
     theta, covariance = [t[0] for t, _ in alone], np.diag([c[0, 0] for _, c in alone])
-    assert_close(estimator_for(items).estimate(in_order(scores)), theta, covariance, within)
+    estimator = estimator_for(items, covariance=variance * np.eye(dimensions))
+    assert_close(estimator.estimate(in_order(scores)), theta, covariance, within)
 
 
 @pytest.mark.parametrize(

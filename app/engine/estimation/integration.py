@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.engine.arrays import Floats
+from app.engine.arrays import Bools, Floats
 from app.engine.estimation.batches import chunks
 from app.engine.estimation.modes import find_mode
 from app.engine.estimation.posterior import Posterior
@@ -11,6 +11,8 @@ from app.engine.estimation.rules import Rule, rule, sizes
 _AGREEMENT = {1: 5e-4, 2: 1e-3, 3: 3e-3}
 _AGREEMENT_ABOVE = 8e-3
 """By dimensions: how far two levels may differ. The finer one errs by a fraction of this."""
+_MAX_TRIES, _NODES_FOR_TRIES = 12, 40_000
+"""Nodes that miss the posterior are moved and tried again, most often at the cheap levels."""
 
 
 def integrate(posterior: Posterior) -> tuple[Floats, Floats]:
@@ -30,7 +32,12 @@ def integrate(posterior: Posterior) -> tuple[Floats, Floats]:
             group = np.flatnonzero(pending & (concave != plateaus))
             for part in chunks(len(group), size * (1 + d)):
                 rows = group[part]
-                frames[rows] = _refit(posterior[rows], frames[rows], rule(d, size), plateaus)
+                for _ in range(max(1, min(_MAX_TRIES, _NODES_FOR_TRIES // size))):
+                    frames[rows], missed = _refit(
+                        posterior[rows], frames[rows], rule(d, size), plateaus
+                    )
+                    if not len(rows := rows[missed]):
+                        break
         scales = frames[..., 1:]
         theta, covariance = posterior.in_theta(frames[..., 0], scales @ scales.mT)
         se = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
@@ -50,22 +57,35 @@ def _laplace(posterior: Posterior) -> Floats:
     return np.concatenate([mode[..., None], np.linalg.cholesky(covariance)], axis=2)
 
 
-def _refit(posterior: Posterior, frames: Floats, level: Rule, plateaus: bool) -> Floats:
-    """New frames, from the posterior's moments on the nodes that these frames place."""
+def _refit(
+    posterior: Posterior, frames: Floats, level: Rule, plateaus: bool
+) -> tuple[Floats, Bools]:
+    """New frames from the moments on the nodes that these frames place, and where those missed."""
     nodes, logs = level.nodes, posterior.on(level.nodes, frames) + level.log_weights
     if plateaus:
         nodes, logs = _with_far_field(posterior, frames, level, logs)
-    logs -= logs.max(axis=1, keepdims=True)
-    weights = np.exp(logs.clip(-300, 0))
-    total = weights.sum(axis=1)[:, None, None]
-    moments = (nodes * weights[:, None]) @ nodes.mT / total
+    weights, missed = _weigh(logs, enough=5 * posterior.dimensions)
+    moments = (nodes * weights[:, None]) @ nodes.mT
+    moments /= moments[:, :1, :1].copy()
     mean, second = moments[:, 1:, :1], moments[:, 1:, 1:]
-    # If one node took nearly all the weight, close in on it by steps instead of collapsing.
-    ridge = 0.01 / total**8 + 1e-12 * np.trace(second, axis1=1, axis2=2)[:, None, None] + 1e-12
+    ridge = 1e-12 * (1 + np.trace(second, axis1=1, axis2=2)[:, None, None])
     factor = np.linalg.cholesky(second - mean * mean.mT + ridge * np.eye(posterior.dimensions))
     refitted: Floats = frames[..., 1:] @ np.concatenate([mean, factor], axis=2)
     refitted[..., 0] += frames[..., 0]
-    return refitted
+    return refitted, missed
+
+
+def _weigh(logs: Floats, enough: int) -> tuple[Floats, Bools]:
+    """Weights, and the rows where fewer than `enough` nodes really carry any.
+
+    There the heaviest are levelled, so that the frame moves toward them instead of collapsing.
+    """
+    weights = np.exp((logs - logs.max(axis=1, keepdims=True)).clip(-300, 0))
+    missed = np.square(weights.sum(axis=1)) < enough * np.vecdot(weights, weights)
+    if missed.any():
+        ceiling = np.partition(logs[missed], -enough)[:, -enough, None]
+        weights[missed] = np.exp((logs[missed] - ceiling).clip(-300, 0))
+    return weights, missed
 
 
 def _with_far_field(

@@ -21,7 +21,7 @@ def find_mode(posterior: Posterior) -> Floats:
     mode, height = _climb(posterior, np.zeros(posterior.mean.shape))
     doubtful = np.flatnonzero(~posterior.log_concave)
     d = posterior.dimensions
-    for part in chunks(len(doubtful), 2 * d * (posterior.loadings[0].size + sizes(d)[1])):
+    for part in chunks(len(doubtful), 4 * d * (posterior.loadings[0].size + sizes(d)[1])):
         rows = doubtful[part]
         starts = _starts(posterior[rows])
         ends, heights = _climb(posterior[rows.repeat(starts.shape[1])], starts.reshape(-1, d))
@@ -33,13 +33,15 @@ def find_mode(posterior: Posterior) -> Floats:
 
 
 def _starts(posterior: Posterior) -> Floats:
-    """The highest of some scattered points in each of the 2d directions, as (n, 2d, d)."""
+    """The highest of some scattered points in each of 2d directions, near and far: (n, 4d, d)."""
     d = posterior.dimensions
     nodes = rule(d, max(128, sizes(d)[0])).nodes
     logs = posterior.on(nodes, np.tile(np.eye(d, 1 + d, 1), (len(posterior), 1, 1)))
     points = nodes[1:].T
     directions = np.hstack([points, -points]).argmax(axis=1)
-    inside = directions == np.arange(2 * d)[:, None]
+    distances = np.linalg.norm(points, axis=1)
+    regions = 2 * directions + (distances > np.median(distances))
+    inside = regions == np.arange(4 * d)[:, None]
     starts: Floats = points[np.where(inside, logs[:, None], -np.inf).argmax(axis=2)]
     return starts
 

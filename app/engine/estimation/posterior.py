@@ -1,5 +1,6 @@
 """The log posterior of each examinee, in coordinates where their prior is N(0, I)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,15 +25,20 @@ def log_likelihood(
     owners = given.nonzero()[0]
     items, scores = responses.items[given][:, None], responses.scores[given][:, None]
     total = np.zeros((len(given), nodes.shape[1]))
-    for block in chunks(len(owners), 1, _BLOCK_RESPONSES):
+    for block in _blocks(parameters.family[items[:, 0]]):
         rows = np.unique(owners[block])
         summing = (rows[:, None] == owners[block]).astype(float)
-        for part in chunks(nodes.shape[1], summing.shape[1], _BLOCK_SIZE):
-            z = loadings[block] @ nodes[:, part]
-            total[rows, part] += summing @ parameters.log_probability(
-                items[block], scores[block], z
-            )
+        its_items, its_scores, its_loadings = items[block], scores[block], loadings[block]
+        for part in chunks(nodes.shape[1], len(block), _BLOCK_SIZE):
+            logs = parameters.log_probability(its_items, its_scores, its_loadings @ nodes[:, part])
+            total[rows, part] += summing @ logs
     return total
+
+
+def _blocks(families: Ints) -> Iterator[Ints]:
+    for family in np.unique(families):
+        members = np.flatnonzero(families == family)
+        yield from (members[part] for part in chunks(len(members), 1, _BLOCK_RESPONSES))
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ _SHAPES = {1: (7.5, 0.0625), 2: (6.0, 0.25)}
 """By dimensions: the radius in prior SDs, and the spacing for a prior SD of 1 or less."""
 MAX_SHORTCUT_DIMENSIONS = max(_SHAPES)
 _MAX_NODES = 5_000
-_RIM_WIDTH, _MAX_RIM_MASS = 0.5, 2e-5
+_RIM_WIDTH, _MAX_RIM_MASS = 0.5, 2e-4
 _SHIFT = 2.4
-"""y in the docstring below; this value admits the most items of ordinary slope."""
-_MAX_ROUGHNESS = 2 * np.pi * _SHIFT - 8
+"""y in the docstring below. It admits long tests, but no slope above 5.2 in two dimensions."""
+_MAX_ROUGHNESS = 2 * np.pi * _SHIFT - 7.3
 
 
 class Shortcut(Lattice):
@@ -23,7 +23,8 @@ class Shortcut(Lattice):
 
     Its relative error is about exp(roughness − 2πy), where roughness bounds how much the log of
     the posterior's modulus grows when θ moves y spacings along an axis in the imaginary direction.
-    Roughness is a sum over the items and the prior, so one look-up tells whether it is below e⁻⁸.
+    Roughness is a sum over the items and the prior, so one look-up tells whether that error is
+    small enough.
     """
 
     def __init__(self, parameters: Parameters, prior: Priors, spacings: Floats) -> None:
@@ -57,9 +58,8 @@ class Shortcut(Lattice):
         roughness = np.vecdot(of_items, responses.scores >= 0).T
         roughness += self._prior_roughness if priors is None else self._roughness_of(priors)
         trusted = (roughness <= _MAX_ROUGHNESS).all(axis=1)
-        trusted &= weights[:, self._rim].sum(axis=1) <= _MAX_RIM_MASS * total
-        if priors is not None:
-            trusted &= self._covers(priors)
+        allowance = _MAX_RIM_MASS if priors is None else self._rim_allowance(priors)
+        trusted &= weights[:, self._rim].sum(axis=1) < allowance * total
         return theta, covariance, trusted
 
     def _roughness_of(self, priors: Priors) -> Floats:
@@ -67,9 +67,10 @@ class Shortcut(Lattice):
         roughness: Floats = (self._shifts * solved).sum(axis=1) / 2
         return roughness
 
-    def _covers(self, priors: Priors) -> Bools:
-        """An empty rim proves nothing if most of the prior lies beyond it."""
+    def _rim_allowance(self, priors: Priors) -> Floats:
+        """The further a prior reaches, the more mass can hide behind a nearly empty rim."""
         away = priors.mean - self.centre
         second = priors.covariance + away[:, None] * away[..., None]
-        covers: Bools = (second * self._precision).sum(axis=(1, 2)) <= self._radius**2 / 2
-        return covers
+        reach = (second * self._precision).sum(axis=(1, 2))
+        allowance = _MAX_RIM_MASS / np.maximum(reach / len(self.centre), 1) ** 2
+        return np.where(reach <= self._radius**2 / 2, allowance, 0)
