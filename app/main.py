@@ -17,6 +17,8 @@ from app.audit import routes as audit
 from app.banks import routes as banks
 from app.db.database import Database
 from app.designs import routes as designs
+from app.jobs import routes as jobs
+from app.jobs.runner import Runner
 from app.pool import routes as pool
 from app.reports import routes as reports
 from app.sessions import routes as sessions
@@ -32,6 +34,7 @@ _ROUTERS = (
     designs.router,
     reports.router,
     pool.router,
+    jobs.router,
     access.router,
     audit.router,
     health.router,
@@ -49,7 +52,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         app.state.keyring = Keyring(database)
         app.state.delivery = delivery = Delivery(database)
         expiry = asyncio.create_task(delivery.keep_expiring(settings.sweep_seconds))
+        runner = Runner(database, settings)
         yield
+        await asyncio.to_thread(runner.close)
         expiry.cancel()
         await delivery.close()
         database.engine.dispose()

@@ -12,3 +12,7 @@ class Settings(BaseSettings):
     database_url: str = Field(default_factory=lambda: f"sqlite:///{Path.cwd() / 'thetaline.db'}")
     sweep_seconds: float = Field(default=10, gt=0)
     """How often each worker looks for sessions to expire."""
+    simulations_at_once: int = Field(default=1, ge=0)
+    """How many run on all the workers together, at one a worker. With 0, this one takes none."""
+    simulation_poll_seconds: float = Field(default=1, gt=0, le=10)
+    """How often each worker looks for a simulation to run, or stores the progress of its own."""

@@ -241,3 +241,23 @@ rescores = Table(
     _required("estimator", Text),
     _required("created_at", Timestamp),
 )
+
+# A job that simulates a test. Workers share these out among themselves: see app/jobs/queue.py.
+simulations = Table(
+    "simulations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("test_id", Text, ForeignKey("tests.id")),
+    _required("request", Json),
+    Column("status", Text, nullable=False, index=True),
+    _required("progress", Double),
+    _required("runs", Integer),  # rises with each claim, which shuts out the one before
+    _required("interruptions", Integer),
+    Column("error", Text),
+    _required("created_at", Timestamp),
+    Column("started_at", Timestamp),
+    Column("heartbeat_at", Timestamp),
+    Column("ended_at", Timestamp),
+    Column("result", Text),  # JSON, which is sent on as it is
+    Column("report", Text),  # HTML
+)

@@ -59,6 +59,8 @@ def _measures_of_error(summary: Summary) -> Iterator[tuple[str, str]]:
     if summary.mse is not None:
         yield "Bias", f"{summary.bias:z.3f}"
         yield "MSE", f"{summary.mse:.3f}"
+    if summary.mse_se is not None:
+        yield "MSE, standard error", f"{summary.mse_se:.3f}"
     if len(summary.dimensions) > 1:
         for number, dimension in enumerate(summary.dimensions, start=1):
             yield f"MSE, dimension {number}", f"{dimension.mse:.3f}"
@@ -99,7 +101,7 @@ def write_results(simulations: Simulations, folder: Path, title: str, lead: str 
     if any(simulation.outcomes.items.size for simulation in simulations.values()):
         header = ["design", "examinee", "position", "item_id", "score"]
         write_csv(folder / "responses.csv", header, _responses(simulations))
-    write_report(folder / "report.html", title, lead, _sections(simulations))
+    write_report(folder / "report.html", title, lead, report_sections(simulations))
 
 
 def _write_examinees(simulations: Simulations, path: Path) -> None:
@@ -121,16 +123,17 @@ def _examinees(simulation: Simulation, rows: slice) -> dict[str, list[object]]:
     truth, theta = examinees.theta[rows], outcomes.theta[rows]
     columns: dict[str, list[object]] = {"examinee": list(examinees.names[rows])}
     for name, values in {"true_theta": truth, "theta": theta, "se": outcomes.se[rows]}.items():
-        columns |= {f"{name}{k}": column for k, column in enumerate(values.T.tolist(), start=1)}
+        columns |= {f"{name}_{k}": column for k, column in enumerate(values.T.tolist(), start=1)}
     columns["length"] = outcomes.length[rows].tolist()
     columns["stop_reason"] = [STOP_REASONS[code] for code in outcomes.stop_reason[rows]]
-    columns["reportable"] = outcomes.is_reportable[rows].tolist()
+    columns["reportable"] = reportable = outcomes.is_reportable(rows).tolist()
     for scale in simulation.test.design.reporting.scales:
-        for prefix, abilities in (("true_", truth), ("", theta)):
+        for prefix, abilities, is_shown in (("true_", truth, True), ("", theta, reportable)):
             values, levels = reported(scale, abilities)
-            columns[f"{prefix}score:{scale.name}"] = values.tolist()
+            table = np.where(is_shown, np.array([values, levels], dtype=object), np.array(None))
+            columns[f"{prefix}score:{scale.name}"] = table[0].tolist()
             if scale.levels:
-                columns[f"{prefix}level:{scale.name}"] = list(levels)
+                columns[f"{prefix}level:{scale.name}"] = table[1].tolist()
     return columns
 
 
@@ -144,7 +147,7 @@ def _responses(simulations: Simulations) -> Iterator[list[object]]:
                 yield [name, examinee, place + 1, pool[items[place]].id, score]
 
 
-def _sections(simulations: Simulations) -> list[Section]:
+def report_sections(simulations: Simulations) -> list[Section]:
     summaries = {name: simulation.summary for name, simulation in simulations.items()}
     bank = next(iter(simulations.values())).test.bank
     rates = {n: [i.exposure_rate for i in s.items[: len(bank)]] for n, s in summaries.items()}

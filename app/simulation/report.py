@@ -36,14 +36,16 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
 
 
 def write_report(path: Path, title: str, lead: str, sections: Sequence[Section]) -> None:
+    path.write_text(report_page(title, lead, sections), encoding="utf-8")
+
+
+def report_page(title: str, lead: str, sections: Sequence[Section]) -> str:
     """One file with no script and no links, so that it can be mailed, printed and archived."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("app.simulation", "."), autoescape=True
     )
     page = templates.get_template("report.html")
-    path.write_text(
-        page.render(title=title, lead=lead, sections=sections, image=_image), encoding="utf-8"
-    )
+    return page.render(title=title, lead=lead, sections=sections, image=_image)
 
 
 def _image(spec: Spec) -> str:

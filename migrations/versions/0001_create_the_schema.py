@@ -98,6 +98,28 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("test_id", "window_number", name=op.f("pk_exposure_windows")),
     )
     op.create_table(
+        "simulations",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("test_id", sa.Text(), nullable=False),
+        sa.Column("request", sa.JSON(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("progress", sa.Double(), nullable=False),
+        sa.Column("runs", sa.Integer(), nullable=False),
+        sa.Column("interruptions", sa.Integer(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("heartbeat_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("result", sa.Text(), nullable=True),
+        sa.Column("report", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["test_id"], ["tests.id"], name=op.f("fk_simulations_test_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_simulations")),
+    )
+    with op.batch_alter_table("simulations", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_simulations_status"), ["status"], unique=False)
+
+    op.create_table(
         "test_items",
         sa.Column("test_id", sa.Text(), nullable=False),
         sa.Column("item_index", sa.Integer(), nullable=False),

@@ -1,0 +1,1 @@
+"""Simulations of stored tests, queued in the database and run in the background."""

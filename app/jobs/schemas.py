@@ -1,0 +1,96 @@
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from app.db.paging import Paging
+from app.engine.design import Design
+from app.engine.estimation import Prior
+from app.engine.item import MAX_DIMENSIONS
+from app.engine.stopping import MAX_SECONDS
+from app.errors import Invalid
+from app.schema import Label, Schema
+from app.simulation import DEFAULT_IN_FLIGHT, Examinees, Summary
+
+MAX_EXAMINEES = 1_000_000
+MAX_COMPARED = 7
+STORED_DESIGN = "this test"
+
+Status = Literal["queued", "running", "completed", "failed", "cancelled"]
+
+
+class NewSimulation(Schema):
+    examinees: int = Field(default=1000, ge=1, le=MAX_EXAMINEES)
+    seed: int = Field(default=1, ge=0, lt=2**63)
+    """The same seed repeats a run exactly."""
+    mean: list[Annotated[float, Field(ge=-1000, le=1000)]] = Field(
+        default=[0.0], min_length=1, max_length=MAX_DIMENSIONS
+    )
+    """The population's mean: one number for every dimension, or one for each."""
+    sd: list[Annotated[float, Field(ge=0.001, le=1000)]] = Field(
+        default=[1.0], min_length=1, max_length=MAX_DIMENSIONS
+    )
+    correlation: float = Field(default=0, gt=-1, lt=1)
+    """Between every two dimensions."""
+    in_flight: int = Field(default=DEFAULT_IN_FLIGHT, ge=1, le=100_000)
+    """How many are in the test at once."""
+    seconds_per_item: float | None = Field(default=None, gt=0, le=MAX_SECONDS)
+    """The mean time for an answer. Without it, a time limit is not simulated."""
+    compare: dict[Label, Design] = Field(default_factory=dict, max_length=MAX_COMPARED)
+    """Other designs, by name, to run on the same bank and the same examinees."""
+
+    @model_validator(mode="after")
+    def _fits_one_job(self) -> Self:
+        if STORED_DESIGN in self.compare:
+            raise ValueError(f"compare cannot use {STORED_DESIGN!r}, which names the stored design")
+        if self.examinees > (most := MAX_EXAMINEES // (designs := len(self.compare) + 1)):
+            raise ValueError(f"examinees can be at most {most:,} with {designs} designs")
+        return self
+
+    def draw(self, count: int, dimensions: int) -> Examinees:
+        for name, values in (("mean", self.mean), ("sd", self.sd)):
+            if len(values) not in (1, dimensions):
+                raise Invalid(
+                    f"{name} has {len(values)} numbers. Give one, or one for each of the bank's "
+                    f"dimensions ({dimensions})."
+                )
+        population = Prior(
+            mean=np.resize(self.mean, dimensions).tolist(),
+            covariance=(np.diag(np.resize(self.sd, dimensions)) ** 2).tolist(),
+        )
+        correlation = self.correlation or None
+        return Examinees.normal(count, population, seed=self.seed, correlation=correlation)
+
+
+class JobQuery(Paging):
+    status: Status | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """`progress` runs from 0 to 1. `error` says why it failed.
+
+    `interruptions` counts the runs that were lost with their worker or their process.
+    """
+
+    id: str
+    test_id: str
+    request: NewSimulation
+    status: Status
+    progress: float
+    interruptions: int
+    error: str | None
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+class DesignSummary(Summary):
+    design: str
+
+
+class JobResult(Schema):
+    designs: list[DesignSummary]
+    """The stored design first, and then those compared with it."""
