@@ -85,7 +85,7 @@ class Batch:
             if found.status == "active":
                 found.end("finished", self._now)
                 self._changed[found.id] = found
-        elif command.answer and found.accept(command.answer, self._test):
+        elif found.accept(command.scores, self._test):
             self._changed[found.id] = found
         return found
 

@@ -1,6 +1,6 @@
 """A session's row, and the rules that concern it alone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -15,7 +15,7 @@ from app.engine.cohort import NONE, Cohort, History
 from app.engine.reporting import Reporting
 from app.engine.stopping import StopReason
 from app.errors import Conflict, Invalid
-from app.sessions.schemas import Answer, Result, Status, Step, WaitingItem
+from app.sessions.schemas import Result, Status, Step, WaitingItem
 
 _STATUS_AFTER: dict[StopReason, Status] = {
     "length": "completed",
@@ -64,28 +64,34 @@ class Session:
     def is_visible_to(self, caller: Caller) -> bool:
         return caller.role != Role.DELIVERY or caller.key_id == self.key_id
 
-    def accept(self, answer: Answer, test: AdaptiveTest) -> bool:
-        """Takes the answer to the waiting item. False means that it was already stored."""
-        index = test.index.get(answer.item_id)
-        if index is None or index not in self.items:
-            raise Conflict(
-                f"Item {answer.item_id!r} was not served in this session. Ask for the next item "
-                "again, and answer that."
-            )
-        if refusal := score_refusal(answer.item_id, test.pool[index].categories, answer.score):
-            raise Invalid(f"Nothing was stored: {refusal}.")
-        if (position := self.items.index(index)) < len(self.scores):
-            if self.scores[position] != answer.score:
+    def accept(self, scores: Mapping[str, float], test: AdaptiveTest) -> bool:
+        """Takes the waiting item's score, if all the others are as stored. False if none is new."""
+        stored = dict(zip(self.items, self.scores, strict=False))
+        new = None
+        for item_id, score in scores.items():
+            index = test.index.get(item_id, NONE)
+            if stored.get(index) == score:
+                continue
+            if index not in self.items:
                 raise Conflict(
-                    f"Item {answer.item_id!r} already has the score {self.scores[position]}, "
+                    f"Item {item_id!r} was not served in this session. Ask for the next item "
+                    "again, and answer that."
+                )
+            if refusal := score_refusal(item_id, test.pool[index].categories, score):
+                raise Invalid(f"Nothing was stored: {refusal}.")
+            if index in stored:
+                raise Conflict(
+                    f"Item {item_id!r} already has the score {stored[index]}, "
                     "and an answer cannot be changed."
                 )
+            new = int(score)
+        if new is None:
             return False
         if self.status != "active":
             raise Conflict(
                 f"The session is {self.status} ({self.stop_reason}), and takes no more answers."
             )
-        self.scores.append(int(answer.score))
+        self.scores.append(new)
         return True
 
     def show(self, item: int, now: datetime, test: AdaptiveTest) -> None:
