@@ -261,3 +261,24 @@ simulations = Table(
     Column("result", Text),  # JSON, which is sent on as it is
     Column("report", Text),  # HTML
 )
+
+# A 1EdTech platform's name for a test. It owns nothing: sessions and exposure are the test's.
+sections = Table(
+    "sections",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("test_id", Text, ForeignKey("tests.id")),
+    _required("key_id", Text, ForeignKey("keys.id")),
+    _required("supplied", Text),  # the request's JSON, to be handed back
+    _required("created_at", Timestamp),
+    Column("ended_at", Timestamp),
+)
+
+access_tokens = Table(
+    "access_tokens",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("key_id", Text, ForeignKey("keys.id")),
+    _required("scopes", Json),
+    Column("expires_at", Timestamp, nullable=False, index=True),
+)

@@ -1,5 +1,7 @@
 """A test's design: everything about it except the bank. Only the length is required."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from app.engine.bank import Bank
@@ -27,6 +29,8 @@ class Design(Schema):
     field_test: FieldTest | None = None
     avoid_repeats: bool = True
     """Keeps an examinee from items that they have seen in any test on the same bank."""
+    skipped: Literal["lowest", "refuse"] = "lowest"
+    """When a 1EdTech platform reports a skip: score it 0, or refuse it and leave the item due."""
     blueprint: list[Rule] = Field(default_factory=list, max_length=MAX_RULES)
     """Rules about content that every test must meet. They outrank strata and exposure control."""
 

@@ -40,6 +40,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("bank_name", "item_id", name=op.f("pk_withdrawals")),
     )
     op.create_table(
+        "access_tokens",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("key_id", sa.Text(), nullable=False),
+        sa.Column("scopes", sa.JSON(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["key_id"], ["keys.id"], name=op.f("fk_access_tokens_key_id")),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_access_tokens")),
+    )
+    with op.batch_alter_table("access_tokens", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_access_tokens_expires_at"), ["expires_at"], unique=False
+        )
+
+    op.create_table(
         "audit_log",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("at", sa.DateTime(timezone=True), nullable=False),
@@ -96,6 +110,18 @@ def upgrade() -> None:
             ["test_id"], ["tests.id"], name=op.f("fk_exposure_windows_test_id")
         ),
         sa.PrimaryKeyConstraint("test_id", "window_number", name=op.f("pk_exposure_windows")),
+    )
+    op.create_table(
+        "sections",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("test_id", sa.Text(), nullable=False),
+        sa.Column("key_id", sa.Text(), nullable=False),
+        sa.Column("supplied", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["key_id"], ["keys.id"], name=op.f("fk_sections_key_id")),
+        sa.ForeignKeyConstraint(["test_id"], ["tests.id"], name=op.f("fk_sections_test_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_sections")),
     )
     op.create_table(
         "simulations",
