@@ -1,19 +1,19 @@
 """Text files, as rows of cells."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
 
 from charset_normalizer import from_bytes
 
-from app.bankfiles.limits import MAX_ROWS, check_count
+from app.bankfiles.limits import MAX_CELLS, MAX_ROWS, check_count
 from app.errors import Invalid
 from app.spreadsheet import unguarded
 
 SEPARATORS = (",", ";", "\t", "|", " ")
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 _SPACE_AFTER_QUOTE = re.compile(r'" +(?=[,;\t|\r\n]|\Z)')
 
 
@@ -33,9 +33,9 @@ def decode(data: bytes) -> str:
 
 def text_rows(text: str, separator: str, *, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
     """Each row with the line that it starts on. Runs of spaces count as one separator."""
-    lines: Iterator[str] = io.StringIO(text, newline="")
+    lines = (match[0] for match in _LINE.finditer(text))
     if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        lines = (_spaced(line) for line in lines)
     else:
         lines = (_without_padding(line) if '" ' in line else line for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -53,6 +53,12 @@ def text_rows(text: str, separator: str, *, strict: bool = True) -> Iterator[tup
                 "the end of its cell, or a cell of more than 131,072 characters. Inside a quoted "
                 "cell, write a quotation mark twice."
             ) from None
+
+
+def _spaced(line: str) -> str:
+    line = line.replace("\t", " ").strip()
+    check_count(line.count(" "), MAX_CELLS, "cells")
+    return f"{line}\n"
 
 
 def _without_padding(line: str) -> str:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from app.bankfiles import BankReading
+    from app.bankfiles import BankReading, ResponseReading
+    from app.engine.bank import Bank
 
 _PANEL = "Reading the bank"
 
@@ -62,6 +63,22 @@ Attributes = Annotated[
 ]
 
 
+def _responses_option(text: str) -> object:
+    return typer.Option(help=text, rich_help_panel="Reading the responses")
+
+
+FirstCode = Annotated[
+    int, _responses_option("The code of the lowest category: 1 for answers from 1 to 5.")
+]
+Missing = Annotated[
+    str, _responses_option("Codes that mean no response besides blank and NA, such as 8,9.")
+]
+IdColumn = Annotated[str | None, _responses_option("The examinees' column.")]
+ItemColumn = Annotated[str | None, _responses_option("A long file's items.")]
+ScoreColumn = Annotated[str | None, _responses_option("A long file's scores.")]
+ResponsesSheet = Annotated[str | None, _responses_option("The worksheet to read.")]
+
+
 def file_bytes(path: Path) -> bytes:
     """Enough of the file for the reader to take it, or to see that it is too large."""
     from app.bankfiles import MAX_FILE_BYTES
@@ -108,3 +125,30 @@ def load_bank(
     )
     show_notes(reading.notes)
     return reading
+
+
+def load_responses(
+    path: Path,
+    bank: "Bank",
+    first_code: int,
+    missing: str,
+    id_column: str | None,
+    item_column: str | None,
+    score_column: str | None,
+    sheet: str | None,
+) -> "ResponseReading":
+    """Reads the responses, and prints the reader's notes on stderr."""
+    from app.bankfiles import read_responses
+
+    answers = read_responses(
+        file_bytes(path),
+        bank,
+        first_code=first_code,
+        missing=[code.strip() for code in missing.split(",")],
+        id_column=id_column,
+        item_column=item_column,
+        score_column=score_column,
+        sheet=sheet,
+    )
+    show_notes(answers.notes)
+    return answers

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 _EXAMINEES_AT_ONCE = 2000
 _ESTIMATION = "Estimation"
-_RESPONSES = "Reading the responses"
 
 
 def _option(panel: str, text: str) -> object:
@@ -41,16 +40,12 @@ def score(
     prior_covariance: Annotated[
         str | None, _option(_ESTIMATION, "Row by row, such as '1,0.5;0.5,1'. The default is I.")
     ] = None,
-    first_code: Annotated[
-        int, _option(_RESPONSES, "The code of the lowest category: 1 for answers from 1 to 5.")
-    ] = 0,
-    missing: Annotated[
-        str, _option(_RESPONSES, "Codes that mean no response besides blank and NA, such as 8,9.")
-    ] = "",
-    id_column: Annotated[str | None, _option(_RESPONSES, "The examinees' column.")] = None,
-    item_column: Annotated[str | None, _option(_RESPONSES, "A long file's items.")] = None,
-    score_column: Annotated[str | None, _option(_RESPONSES, "A long file's scores.")] = None,
-    responses_sheet: Annotated[str | None, _option(_RESPONSES, "The worksheet to read.")] = None,
+    first_code: reading.FirstCode = 0,
+    missing: reading.Missing = "",
+    id_column: reading.IdColumn = None,
+    item_column: reading.ItemColumn = None,
+    score_column: reading.ScoreColumn = None,
+    responses_sheet: reading.ResponsesSheet = None,
     scale: reading.Scale = None,
     model: reading.Model = None,
     columns: reading.Columns = None,
@@ -58,23 +53,14 @@ def score(
     sheet: reading.Sheet = None,
 ) -> None:
     """Score a response file, and print each examinee's estimate as CSV."""
-    from app.bankfiles import read_responses
     from app.engine.estimation import Estimator
     from app.spreadsheet import csv_text
 
     items = reading.load_bank(bank, scale, model, columns, where, sheet).bank
     estimation = _estimation(estimator, prior_mean, prior_covariance).resolved(items.dimensions)
-    answers = read_responses(
-        reading.file_bytes(responses),
-        items,
-        first_code=first_code,
-        missing=[code.strip() for code in missing.split(",")],
-        id_column=id_column,
-        item_column=item_column,
-        score_column=score_column,
-        sheet=responses_sheet,
+    answers = reading.load_responses(
+        responses, items, first_code, missing, id_column, item_column, score_column, responses_sheet
     )
-    reading.show_notes(answers.notes)
     estimates = [f"{name}_{k + 1}" for name in ("theta", "se") for k in range(items.dimensions)]
     rows = _rows(Estimator(items.parameters, estimation), answers)
     reading.print_csv(csv_text(["id", *estimates, "estimator", "answered"], rows))
