@@ -27,7 +27,9 @@ Run = Callable[[Floats], Floats]
 
 def ours(bank: Bank, in_flight: int) -> Run:
     test = adaptive_test(bank, DESIGN)
-    return lambda theta: simulate(test, Examinees(theta), seed=1, in_flight=in_flight).outcomes.theta
+    return lambda theta: (
+        simulate(test, Examinees(theta), seed=1, in_flight=in_flight).outcomes.theta
+    )
 
 
 def peer(engine: CATEngine | MCATEngine) -> Run:

@@ -98,7 +98,7 @@ def slopes_by_exposure(
         shown = _circles(rate)
         table = {"id": np.asarray(ids), "x": x, "y": y, "rate": rate, "use": use}
         rows += records(panel=name, **{key: column[shown] for key, column in table.items()})
-    highest = max(row["rate"] for row in rows) or 1
+    highest = max(2 * np.max(r_max).item(), *(row["rate"] for row in rows))
     area = 280 * min(1, (500 / min(len(ids), _MAX_CIRCLES)) ** 0.5)
     spec = {
         "width": 300,
@@ -111,7 +111,7 @@ def slopes_by_exposure(
             "size": quantity(
                 "rate",
                 "Exposure rate",
-                scale={"domain": [0, highest], "range": [4, area]},
+                scale={"domain": [0, min(highest, 1)], "range": [4, area]},
                 legend={"tickCount": 4, "symbolFillColor": MUTED},
             ),
             "color": {

@@ -80,7 +80,8 @@ def colour_by_name(names: Iterable[str]) -> Spec:
 def panels(spec: Spec, columns: int = 2) -> Spec:
     """The body of a chart that repeats `spec` for each `panel`, in the order of the rows."""
     return {
-        "facet": {"field": "panel", "type": "nominal", "sort": None, "title": None},
+        "transform": [{"window": [{"op": "row_number", "as": "place"}]}],
+        "facet": {"field": "panel", "title": None, "sort": {"op": "min", "field": "place"}},
         "columns": columns,
         "spec": spec,
     }

@@ -138,17 +138,22 @@ def load_responses(
     sheet: str | None,
 ) -> "ResponseReading":
     """Reads the responses, and prints the reader's notes on stderr."""
-    from app.bankfiles import read_responses
+    from app.bankfiles import OptionNeeded, read_responses
+    from app.bankfiles.wording import listed
+    from app.errors import Invalid
 
-    answers = read_responses(
-        file_bytes(path),
-        bank,
-        first_code=first_code,
-        missing=[code.strip() for code in missing.split(",")],
-        id_column=id_column,
-        item_column=item_column,
-        score_column=score_column,
-        sheet=sheet,
-    )
+    try:
+        answers = read_responses(
+            file_bytes(path),
+            bank,
+            first_code=first_code,
+            missing=[code.strip() for code in missing.split(",")],
+            id_column=id_column,
+            item_column=item_column,
+            score_column=score_column,
+            sheet=sheet,
+        )
+    except OptionNeeded as needed:  # It would name --sheet, which is the bank's.
+        raise Invalid(f"Set --responses-sheet to one of {listed(needed.choices)}.") from None
     show_notes(answers.notes)
     return answers

@@ -10,6 +10,7 @@ from app.cli.results import make_folder, print_table, progress_bar
 from app.errors import Invalid, Problem
 
 if TYPE_CHECKING:
+    from app.bankfiles import ResponseReading
     from app.engine.adaptive_test import AdaptiveTest
     from app.engine.bank import Bank
     from app.simulation import Examinees, Simulation
@@ -63,8 +64,12 @@ def simulate(
     responses: Annotated[
         Path | None, _who("Recorded responses, for a post-hoc run.", exists=True, dir_okay=False)
     ] = None,
-    first_code: Annotated[int, _who("The lowest answer code in the responses.")] = 0,
-    missing: Annotated[list[str] | None, _who("A code for no response. May repeat.")] = None,
+    first_code: reading.FirstCode = 0,
+    missing: reading.Missing = "",
+    id_column: reading.IdColumn = None,
+    item_column: reading.ItemColumn = None,
+    score_column: reading.ScoreColumn = None,
+    responses_sheet: reading.ResponsesSheet = None,
     scale: reading.Scale = None,
     model: reading.Model = None,
     columns: reading.Columns = None,
@@ -88,7 +93,17 @@ def simulate(
     tests = _tests(items, design, vary or [])
     first = next(iter(tests.values()))
     if responses:
-        people = _recorded(first, responses, first_code, missing or [], examinees)
+        answers = reading.load_responses(
+            responses,
+            items,
+            first_code,
+            missing,
+            id_column,
+            item_column,
+            score_column,
+            responses_sheet,
+        )
+        people = _recorded(first, answers, examinees)
         source = f"with the responses in {responses.name}"
     elif abilities:
         people, source = _listed(first, abilities, examinees), f"from {abilities.name}"
@@ -193,16 +208,10 @@ def _listed(test: "AdaptiveTest", path: Path, count: int | None) -> "Examinees":
     return Examinees(listed.theta[:count], ids=listed.ids and listed.ids[:count])
 
 
-def _recorded(
-    test: "AdaptiveTest", path: Path, first_code: int, missing: list[str], count: int | None
-) -> "Examinees":
-    from app.bankfiles import read_responses
+def _recorded(test: "AdaptiveTest", read: "ResponseReading", count: int | None) -> "Examinees":
     from app.simulation import Examinees
 
-    read = read_responses(
-        reading.file_bytes(path), test.bank, first_code=first_code, missing=missing
-    )
-    reading.show_notes(read.notes + _notes_on_count(count, len(read.examinees)))
+    reading.show_notes(_notes_on_count(count, len(read.examinees)))
     return Examinees.recorded(test, read.scores[:count], read.items[:count], read.examinees[:count])
 
 

@@ -6,9 +6,9 @@ from app.simulation.simulator import (
     Simulation,
     adaptive_test,
     simulate,
-    sympson_hetter_parameters,
 )
 from app.simulation.summary import Summary
+from app.simulation.sympson_hetter import sympson_hetter_parameters
 
 __all__ = [
     "DEFAULT_IN_FLIGHT",

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.adaptive_test import AdaptiveTest
-from app.engine.arrays import Ints
+from app.engine.arrays import Bools, Ints
 from app.engine.cohort import NONE, Cohort
 from app.engine.stopping import StopReason
 
@@ -31,9 +31,8 @@ class Outcomes:
         """Indexes into `test.pool`, in the order served. No columns unless responses are kept."""
         self.scores = np.full((count, positions), NONE, dtype=np.int8)
 
-    @property
-    def is_reportable(self) -> NDArray[np.bool_]:
-        return self.length >= self._test.design.reporting.min_answers
+    def is_reportable(self, rows: slice = slice(None)) -> Bools:
+        return self.length[rows] >= self._test.design.reporting.min_answers
 
     def record(self, who: Ints, ended: Cohort, reasons: NDArray[np.object_]) -> None:
         self.theta[who] = ended.theta

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from app.engine.adaptive_test import AdaptiveTest
 from app.engine.arrays import Bools, Floats, Ints
 from app.engine.cohort import NONE, Cohort
-from app.engine.draws import Purpose, Seeds, uniforms
+from app.engine.draws import Purpose, uniforms
 from app.engine.estimation import Responses
 from app.engine.exposure import Exposure
 from app.simulation.examinees import Examinees, response_seconds
@@ -35,16 +35,28 @@ class _Room:
         self.tally = None if self.tally is None else self.tally[rows]
 
 
-@dataclass
 class Sitting:
-    test: AdaptiveTest
-    examinees: Examinees
-    seeds: Seeds
-    exposure: Exposure
-    outcomes: Outcomes
-    seconds_per_item: float | None = None
-    _started: int = 0
-    _positions_passed: int = 0
+    def __init__(
+        self,
+        test: AdaptiveTest,
+        examinees: Examinees,
+        seed: int,
+        k: Floats | None = None,
+        withdrawn: Bools | None = None,
+        seconds_per_item: float | None = None,
+        keep_responses: bool = False,
+    ) -> None:
+        self.test, self.examinees, self.seconds_per_item = test, examinees, seconds_per_item
+        self.exposure = Exposure.untouched(len(test.pool))
+        if k is not None:
+            self.exposure.k[:] = k
+        if withdrawn is not None:
+            self.exposure.withdrawn[:] = withdrawn
+        self.outcomes = Outcomes(test, len(examinees), keep_responses)
+        # A stream of its own, since the abilities may have been drawn from the same seed.
+        stream = np.random.default_rng(seed).spawn(1)[0]
+        self._seeds = stream.integers(2**64, size=len(examinees), dtype=np.uint64)
+        self._positions_passed = 0
 
     def run(self, in_flight: int, progress: Progress | None = None) -> None:
         # Once glibc has freed a block this large, it stops handing each step's smaller arrays back
@@ -67,10 +79,9 @@ class Sitting:
                     progress(self._positions_passed / (len(self.examinees) * self.test.positions))
 
     def _admit(self, count: int) -> tuple[Ints, Cohort]:
-        who = np.arange(self._started, self._started + count)
-        cohort = self.test.enrol(self.seeds[who])
+        who = self.exposure.sessions_started + np.arange(count)
+        cohort = self.test.enrol(self._seeds[who])
         cohort.histories[:] = self.examinees.histories(who, len(self.test.bank))
-        self._started += count
         self.exposure.sessions_started += count
         return who, cohort
 
@@ -127,7 +138,7 @@ class Sitting:
         self._positions_passed += int((ended.items == NONE).sum())
 
     def _refill(self, room: _Room, vacant: Bools) -> None:
-        rows = np.flatnonzero(vacant)[: len(self.examinees) - self._started]
+        rows = np.flatnonzero(vacant)[: len(self.examinees) - self.exposure.sessions_started]
         room.who[rows], room.cohort[rows] = self._admit(len(rows))
         if room.tally is not None:
             room.tally[rows] = 0

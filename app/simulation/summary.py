@@ -1,6 +1,5 @@
 """What a simulation found, as plain data that can be stored as JSON and charted."""
 
-from collections import Counter
 from dataclasses import asdict
 from itertools import pairwise
 
@@ -71,6 +70,8 @@ class Summary(_Result):
     bias: float | None
     """Summed over the dimensions, as is `mse`."""
     mse: float | None
+    mse_se: float | None
+    """The standard error of `mse`, from the number of examinees."""
     reliability: float | None
     """The mean over the dimensions."""
     mean_length: float
@@ -99,7 +100,7 @@ class Summary(_Result):
 
 def summarise(test: AdaptiveTest, truth: Floats, outcomes: Outcomes, exposure: Exposure) -> Summary:
     r_max, sessions = test.design.exposure.r_max, exposure.sessions_started
-    scored = np.flatnonzero(outcomes.is_reportable)
+    scored = np.flatnonzero(outcomes.is_reportable())
     dimensions, scales = [], []
     if scored.size:
         dimensions = [
@@ -110,11 +111,13 @@ def summarise(test: AdaptiveTest, truth: Floats, outcomes: Outcomes, exposure: E
             _scale(scale, truth[scored], outcomes.theta[scored])
             for scale in test.design.reporting.scales
         ]
+    squares = np.square(outcomes.theta - truth).sum(axis=1)[scored]
     reliabilities = [d.reliability for d in dimensions if d.reliability is not None]
     reasons = zip(STOP_REASONS, np.bincount(outcomes.stop_reason).tolist(), strict=False)
     return Summary(
         bias=sum(d.bias for d in dimensions) if dimensions else None,
         mse=sum(d.mse for d in dimensions) if dimensions else None,
+        mse_se=squares.std() / len(squares) ** 0.5 if len(squares) > 1 else None,
         reliability=float(np.mean(reliabilities)) if reliabilities else None,
         mean_length=float(outcomes.length.mean()),
         reportable_share=len(scored) / sessions,
@@ -180,12 +183,12 @@ def reported(scale: Scale, theta: Floats) -> tuple[Floats, list[str | None]]:
 
 def _scale(scale: Scale, truth: Floats, theta: Floats) -> ScaleSummary:
     (true_values, true_levels), (values, levels) = reported(scale, truth), reported(scale, theta)
-    agreement = Counter(true == given for true, given in zip(true_levels, levels, strict=True))
+    agreed = sum(true == given for true, given in zip(true_levels, levels, strict=True))
     return ScaleSummary(
         name=scale.name,
         bias=(values - true_values).mean(),
         rmse=np.sqrt(np.square(values - true_values).mean()),
-        classification_accuracy=agreement[True] / len(truth) if scale.levels else None,
+        classification_accuracy=agreed / len(truth) if scale.levels else None,
     )
 
 
