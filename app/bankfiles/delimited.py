@@ -33,11 +33,10 @@ def decode(data: bytes) -> str:
 
 def text_rows(text: str, separator: str, *, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
     """Each row with the line that it starts on. Runs of spaces count as one separator."""
-    lines = (match[0] for match in _LINE.finditer(text))
     if separator == " ":
-        lines = (_spaced(line) for line in lines)
+        lines = (_spaced(match[0]) for match in _LINE.finditer(text))
     else:
-        lines = (_without_padding(line) if '" ' in line else line for line in lines)
+        lines = (match[0] for match in _LINE.finditer(_without_padding(text)))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     has_guards = "'" in text
     line = 1
@@ -61,14 +60,14 @@ def _spaced(line: str) -> str:
     return f"{line}\n"
 
 
-def _without_padding(line: str) -> str:
+def _without_padding(text: str) -> str:
     """Columns that were lined up by hand have spaces after their closing quotes."""
     quotes = position = 0
 
     def trimmed(match: re.Match[str]) -> str:
         nonlocal quotes, position
-        quotes += line.count('"', position, match.end())
+        quotes += text.count('"', position, match.end())
         position = match.end()
         return match[0] if quotes % 2 else '"'
 
-    return _SPACE_AFTER_QUOTE.sub(trimmed, line)
+    return _SPACE_AFTER_QUOTE.sub(trimmed, text)

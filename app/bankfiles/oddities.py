@@ -53,7 +53,7 @@ def oddities(bank: Bank) -> list[str]:
 
 def _odd_texts(name: str, texts: list[str]) -> list[str]:
     """A blueprint would miss the items that have these."""
-    numbers = [text for text in texts if is_number(text) and not re.match("0[0-9]", text)]
+    numbers = [x for x in texts if is_number("".join(x.split())) and not re.match("0[0-9]", x)]
     if 2 * len(numbers) > len(texts):
         odd = [text for text in texts if not re.fullmatch(r"-?[0-9]+(\.[0-9]{1,2})?", text)]
         return [f"{quoted(name)} was read as text, since it holds {listed((odd or texts)[:5])}."]

@@ -21,7 +21,8 @@ NO_RESPONSE = -1
 
 _HEADLINE = "The responses were refused"
 _NOT_A_SCORE = MAX_CATEGORIES
-_MAX_FAULTS = 1000
+# A wrong first code spoils thousands of cells, and a list of them would bury the remedy.
+_MAX_FAULTS = 20
 _PEOPLE = ("examinee", "person", "respondent", "student", "candidate", "participant", "subject")
 _NAMES = {
     "id": (

@@ -46,6 +46,11 @@ def test_the_way_that_a_table_was_saved_changes_nothing(source):
     assert items(source) == items(PLAIN)
 
 
+def test_padding_is_dropped_after_a_quoted_cell_but_never_inside_one():
+    (item,) = items('id,a,d,text\nx,1,0,"one\n""two"" , three"  \n')
+    assert item.attributes == {"text": 'one\n"two" , three'}
+
+
 def test_an_item_may_be_called_mean():
     assert read("id,a,d\nmedian,1,0\nmode,2,1\nmean,1.2,0.3").bank.ids[-1] == "mean"
 

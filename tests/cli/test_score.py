@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from app.cli.main import cli
 from app.errors import Invalid
+from tests.bankfiles.files import workbook
 from tests.published import published
 
 
@@ -70,6 +71,14 @@ def test_the_prior_can_be_chosen(files):
 def test_what_does_not_fit_the_bank_is_refused(files, options, cause):
     with pytest.raises(Invalid, match=cause):
         score(*files("id,x,y\np,1,0"), *options)
+
+
+def test_a_workbook_of_several_tables_asks_for_the_responses_sheet(files):
+    bank, responses = files("")
+    responses.write_bytes(workbook(May=[["id", "x"], ["p", 1]], June=[["id", "x"], ["q", 0]]))
+    with pytest.raises(Invalid, match="--responses-sheet to one of 'May', 'June'"):
+        score(bank, responses)
+    assert score(bank, responses, "--responses-sheet", "June")[0][0]["id"] == "q"
 
 
 def test_promis_depression_scores_match_a_plain_integral():
