@@ -49,7 +49,9 @@ class Database:
         return _shared, (self.url.render_as_string(hide_password=False),)
 
 
-_shared = cache(Database)
+@cache
+def _shared(url: str) -> Database:
+    return Database(url)
 
 
 def lock_name(connection: Connection, name: str) -> None:

@@ -21,7 +21,7 @@ from app.designs.stored import StoredTest, open_test
 from app.engine.cohort import NONE
 from app.engine.estimation import Estimator, Priors, Responses
 from app.errors import Conflict, Invalid
-from app.schema import Label, Schema
+from app.schema import Label, Schema, example
 from app.sessions.schemas import Result
 from app.sessions.service import open_test_of, read_session
 from app.sessions.session import Session, cohort_of, result_of
@@ -30,6 +30,8 @@ _SESSIONS_AT_ONCE = 2000
 
 
 class RescoreRequest(Schema):
+    model_config = example(without=["q2"], reason="its key was wrong")
+
     bank_id: Label | None = None
     """Another version of the test's bank. The test's own by default."""
     without: list[Label] = Field(default_factory=list, max_length=10_000)

@@ -45,7 +45,7 @@ def list_withdrawals(
 def list_sightings(
     bank_id: str, query: Annotated[SightingQuery, Query()], database: Db
 ) -> Page[Sighting]:
-    """The sessions that were shown an item, in any test on any version of the bank, latest first."""
+    """Who was shown an item, in any test on any version of the bank. Latest first."""
     return withdrawals.list_sightings(database, bank_id, query)
 
 

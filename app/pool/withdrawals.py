@@ -14,10 +14,12 @@ from app.db.paging import Page, Paging, page_of
 from app.db.tables import banks, sessions, steps, tests, withdrawals
 from app.designs.stored import lock_test, open_test
 from app.errors import NotFound
-from app.schema import Label, Schema
+from app.schema import Label, Schema, example
 
 
 class ItemChoice(Schema):
+    model_config = example(item_id="q2", reason="found on a forum")
+
     item_id: Label
     reason: Label | None = None
 
@@ -52,7 +54,7 @@ class Sighting:
     score: int | None
 
 
-_SHOWN = select(withdrawals.c["item_id", "reason", "withdrawn_at"])
+_SHOWN = select(*withdrawals.c["item_id", "reason", "withdrawn_at"])
 
 
 def withdraw_item(
@@ -69,7 +71,7 @@ def withdraw_item(
             _tell_the_tests(connection, name)
             record(connection, caller, "item.withdrawn", bank_id, **vars(choice))
         row = connection.execute(_SHOWN.where(*this_item)).one()
-    return Withdrawn(*row, notes=_undeliverable(database, name))
+    return Withdrawn(**row._asdict(), notes=_undeliverable(database, name))
 
 
 def reinstate_item(
