@@ -26,6 +26,8 @@ _READ_SESSIONS = select(sessions).where(sessions.c.id.in_(bindparam("ids", expan
 _SESSION_CHANGES = tuple(sessions.c.keys()[sessions.c.keys().index("status") :])
 _ANSWER_COLUMNS = ("score", "answered_at", "theta", "se", "estimator")
 _NO_ANSWER = dict.fromkeys(_ANSWER_COLUMNS)
+# The digits beyond these are round-off, which can depend on who else was in the batch.
+_DECIMALS = 10
 
 
 class Batch:
@@ -104,7 +106,8 @@ class Batch:
     def _score(self, moving: list[Session], cohort: Cohort, exposure: Exposure) -> None:
         self._test.estimate(cohort)
         reasons = self._test.stop_reasons(cohort, exposure)
-        columns = (cohort.theta, cohort.covariance, cohort.estimator, reasons)
+        rounded = (cohort.theta.round(_DECIMALS), cohort.covariance.round(_DECIMALS))
+        columns = (*rounded, cohort.estimator, reasons)
         for session, theta, covariance, estimator, reason in zip(
             moving, *(column.tolist() for column in columns), strict=True
         ):
