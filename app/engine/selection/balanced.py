@@ -7,7 +7,7 @@ Here the prices are a function of the exposure counts, so there is nothing more 
 
 import numpy as np
 
-from app.engine.arrays import Floats
+from app.engine.arrays import Bools, Floats
 from app.engine.cohort import Cohort
 from app.engine.design import Design
 from app.engine.exposure import Exposure
@@ -17,6 +17,8 @@ from app.engine.selection.information import Information
 # Selection favours whichever direction is least known, so the items to come will measure the
 # dimensions more separately than a typical item does. This much of its cross terms is kept.
 _CROSS_TERMS = 0.6
+# Puts evenness 1 just inside the χ² of MSTR-IE on its paper's bank.
+_OVERUSE = 7.0
 # An item's price at its quota, and the slack, in binomial SDs, that divides the price by e.
 _PRICE_AT_QUOTA = 0.6
 _SLACK = 0.6
@@ -45,7 +47,7 @@ class Balanced:
         # would spend the whole quota of the best items on their opening positions.
         sessions = exposure.sessions_ended + (served.sum() - given) / length
         merit = self._gain(cohort, served, length)
-        merit -= self._evenness * served / (served.mean() + 1) + self._scarcity(served, sessions)
+        merit -= self._overuse(served, exposure.withdrawn[:size]) + self._scarcity(served, sessions)
         return merit
 
     def _gain(self, cohort: Cohort, served: Floats, length: float) -> Floats:
@@ -69,6 +71,20 @@ class Balanced:
         weights = self._typical_weights * use / use.sum()
         typical: Floats = (self._slopes.T * weights) @ self._slopes * self._kept
         return typical
+
+    def _overuse(self, served: Floats, withdrawn: Bools) -> Floats | float:
+        """The price of uneven use, (B,), in proportion to each item's count.
+
+        It is steeper the more uneven the bank already is, so that one evenness gives much the same
+        χ² whatever the bank and however many examinees start together.
+        """
+        if withdrawn.all():
+            return 0.0
+        in_service = served[~withdrawn]
+        usual, variance = in_service.mean() + 1, in_service.var()
+        unevenness = variance / (variance + usual**2)
+        price: Floats = self._evenness * _OVERUSE * unevenness / usual * served
+        return price
 
     def _scarcity(self, served: Floats, sessions: float) -> Floats | float:
         """The price of the cap, (B,). It rises as an item nears its quota, until demand fits.
