@@ -10,6 +10,9 @@ from app.engine.blueprint import solver
 from app.engine.blueprint.rows import NO_RULE, Rows, first_of_each_kind
 from app.engine.blueprint.solver import Effort, Program
 
+# The solver's time grows quickly with the number of groups, so it is offered this many at first.
+_SHORTLIST = 48
+
 
 @dataclass(frozen=True)
 class Completion:
@@ -23,20 +26,13 @@ class Completion:
 
     def exact(self, effort: Effort, gap: float, one_of: Bools | None = None) -> list[int] | None:
         """Items that meet the blueprint and include `one_of` these. None if none were found."""
-        kind = self.rows.kind if one_of is None else 2 * self.rows.kind + one_of
-        items = first_of_each_kind(self.allowed, kind, self.weight, self.count)
-        program = self.program(items)
-        if one_of is not None:
-            row = np.zeros((1, len(program.cost)))
-            row[0, : len(items)] = one_of[items]
-            program = replace(
-                program,
-                matrix=sparse.csc_array(sparse.vstack([program.matrix, sparse.csc_array(row)])),
-                row_lower=np.append(program.row_lower, 1),
-                row_upper=np.append(program.row_upper, np.inf),
-            )
-        x = solver.solve(program, effort, gap, branch_first=self.rows.width - self.rows.size).x
-        return None if x is None else items[x[: len(items)] > 0].tolist()
+        shortlist = _SHORTLIST
+        while True:
+            allowed = self._in_lightest_groups(shortlist)
+            items = self._exact_among(allowed, effort, gap, one_of)
+            if items or np.array_equal(allowed, self.allowed):
+                return items
+            shortlist *= 16
 
     def nearest(self, effort: Effort, breaches: Bools) -> list[int] | None:
         """Items that miss the quotas by as little as possible. Each of `breaches` is a miss too."""
@@ -57,10 +53,12 @@ class Completion:
         return None if x is None else items[x[: len(items)] > 0].tolist()
 
     def program(self, items: Ints) -> Program:
-        """Its columns are these items, then those served, then the groups."""
+        """Its columns are these items, then those served, then the groups of either."""
         rows, taken = self.rows, slice(len(items), len(items) + len(self.served))
-        served = np.array(self.served, dtype=np.int64)
-        columns = np.concatenate([items, served, np.arange(rows.size, rows.width)])
+        columns = np.concatenate([items, np.array(self.served, dtype=np.int64)])
+        if rows.has_groups:
+            groups = np.flatnonzero(rows.items_of_group @ np.bincount(columns, minlength=rows.size))
+            columns = np.concatenate([columns, rows.size + groups])
         lower, cost = np.zeros((2, len(columns)))
         lower[taken] = 1
         cost[: len(items)] = self.weight[items]
@@ -68,3 +66,35 @@ class Completion:
         row_lower[-1] = row_upper[-1] = len(self.served) + self.count
         matrix = rows.matrix[:, columns]
         return Program(matrix, row_lower, row_upper, lower, np.ones(len(columns)), cost)
+
+    def _in_lightest_groups(self, shortlist: int) -> Bools:
+        """The allowed items, less those of all but the most promising groups."""
+        rows = self.rows
+        if rows.width - rows.size <= shortlist:
+            return self.allowed
+        sizes = rows.items_of_group @ self.allowed
+        weights = rows.items_of_group @ (self.weight * self.allowed) / np.maximum(sizes, 1)
+        begun = rows.counts(self.served)[rows.optional] > 0
+        dropped = np.ones(len(sizes))
+        dropped[np.lexsort((weights, sizes < rows.lower[rows.optional]))[:shortlist]] = 0
+        allowed: Bools = self.allowed & (rows.groups_of_item @ (dropped * ~begun) == 0)
+        return allowed
+
+    def _exact_among(
+        self, allowed: Bools, effort: Effort, gap: float, one_of: Bools | None
+    ) -> list[int] | None:
+        kind = self.rows.kind if one_of is None else 2 * self.rows.kind + one_of
+        items = first_of_each_kind(allowed, kind, self.weight, self.count)
+        program = self.program(items)
+        if one_of is not None:
+            row = np.zeros((1, len(program.cost)))
+            row[0, : len(items)] = one_of[items]
+            program = replace(
+                program,
+                matrix=sparse.csc_array(sparse.vstack([program.matrix, sparse.csc_array(row)])),
+                row_lower=np.append(program.row_lower, 1),
+                row_upper=np.append(program.row_upper, np.inf),
+            )
+        groups = len(program.cost) - len(items) - len(self.served)
+        x = solver.solve(program, effort, gap, branch_first=groups).x
+        return None if x is None else items[x[: len(items)] > 0].tolist()

@@ -26,8 +26,8 @@ class Rows:
         columns = [quota.members + size * quota.of_passages for quota in quotas.all]
         self._members = _indicators(columns, self.width)
         self._memberships = self._members.T.tocsr()
-        self._items_of_group = self._members[groups][:, :size]
-        self._groups_of_item = self._items_of_group.T.tocsr()
+        self.items_of_group = self._members[groups][:, :size]
+        self.groups_of_item = self.items_of_group.T.tocsr()
 
         starts, numbers = self._memberships.indptr.tolist(), self._memberships.indices.tolist()
         self.quotas_of = [frozenset(numbers[starts[i] : starts[i + 1]]) for i in range(size)]
@@ -74,7 +74,7 @@ class Rows:
         chosen = np.zeros(self.width)
         chosen[items] = 1
         if self.has_groups:
-            chosen[self.size :] = self._items_of_group @ chosen[: self.size] > 0
+            chosen[self.size :] = self.items_of_group @ chosen[: self.size] > 0
         return self._members @ chosen
 
     def shortfall(self, counts: Floats) -> Floats:
@@ -89,7 +89,7 @@ class Rows:
         added = self._memberships @ quotas.astype(np.float64)
         of_items = added[: self.size]
         if self.has_groups:
-            of_items += self._groups_of_item @ (added[self.size :] * (counts[self.optional] == 0))
+            of_items += self.groups_of_item @ (added[self.size :] * (counts[self.optional] == 0))
         return of_items.astype(np.int64)
 
     def crowding(self, served: Ints, administered: Ints, cap: int) -> Ints:
@@ -100,7 +100,7 @@ class Rows:
         """
         if not self.has_groups:
             return np.zeros_like(served)
-        claims = self._groups_of_item @ (self._items_of_group @ (served - administered))
+        claims = self.groups_of_item @ (self.items_of_group @ (served - administered))
         return np.where(claims, (administered + claims.astype(np.int64)) // max(cap, 1), 0)
 
 

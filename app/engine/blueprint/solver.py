@@ -121,10 +121,13 @@ def _loaded(program: Program, seconds: float, whole: bool = False) -> highspy.Hi
     highs.setOptionValue("time_limit", float(seconds))
     highs.setOptionValue("presolve", "on" if whole else "off")
     matrix = program.matrix
-    rows, columns = matrix.shape
+    columns = len(program.cost)
+    # Most rows of a large blueprint say nothing about the columns on offer.
+    binds = (program.row_lower > 0) | (program.row_upper < 0)
+    binds[matrix.indices] = True
     highs.passModel(
         columns,
-        rows,
+        int(binds.sum()),
         matrix.nnz,
         int(highspy.MatrixFormat.kColwise),
         int(highspy.ObjSense.kMinimize),
@@ -132,10 +135,10 @@ def _loaded(program: Program, seconds: float, whole: bool = False) -> highspy.Hi
         program.cost,
         program.lower,
         program.upper,
-        program.row_lower,
-        program.row_upper,
+        program.row_lower[binds],
+        program.row_upper[binds],
         matrix.indptr.astype(np.int32),
-        matrix.indices.astype(np.int32),
+        (binds.cumsum() - 1)[matrix.indices].astype(np.int32),
         matrix.data,
         np.full(columns, whole, dtype=np.int32),
     )

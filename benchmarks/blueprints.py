@@ -1,0 +1,45 @@
+"""TestDesign's three example blueprints: violations, precision, exposure and CPU time per step.
+
+OPENBLAS_NUM_THREADS=1 uv run python -m benchmarks.blueprints [EXAMINEES]
+"""
+
+import sys
+from time import process_time
+
+from app.simulation import adaptive_test
+from tests.blueprints import PUBLISHED, UNCONTROLLED, broken_rules, published_blueprint, run
+
+
+def timed(bank, design, examinees):
+    """A step is the pick, the simulated answer and the new estimate."""
+    start = process_time()
+    result, tests = run(adaptive_test(bank, design), examinees)
+    return result, tests, 1000 * (process_time() - start) / sum(map(len, tests))
+
+
+def report(label, bank, length, rules, design, examinees):
+    design = {"length": length, **design}
+    result, tests, step = timed(bank, {**design, "blueprint": rules}, examinees)
+    free_step = timed(bank, design, examinees)[2]
+    violations = sum(
+        len(set(items)) != length or bool(broken_rules(bank, rules, items)) for items in tests
+    )
+    print(
+        f"{label:24}{violations:11}{result.outcomes.se.mean():9.3f}"
+        f"{result.exposure.served.max() / examinees:14.3f}{step:9.2f}{step / free_step:14.0f}"
+    )
+
+
+def main(examinees=1000):
+    print(f"{'':24} violations  mean SE  max exposure  ms/step  × no blueprint")
+    for name in PUBLISHED:
+        report(name, *published_blueprint(name), UNCONTROLLED, examinees)
+    for name in ("science", "reading"):
+        bank, length, rules = published_blueprint(name)
+        # Two science rules put certain items in every test, which no r_max below 1 allows.
+        rules = [r for r in rules if "include" not in r and r.get("where") != {"STANDARD": [3]}]
+        report(f"{name}, MSTR-IE", bank, length, rules, {}, examinees)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
