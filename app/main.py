@@ -10,17 +10,25 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
-from app import health
+from app import health, ims
 from app.access import routes as access
 from app.access.keyring import Keyring
 from app.audit import routes as audit
 from app.banks import routes as banks
+from app.console import routes as console
 from app.db.database import Database
 from app.designs import routes as designs
+from app.ims import errors as ims_errors
+from app.ims import oauth
+from app.ims import routes as ims_routes
+from app.ims.sections import Targets
+from app.ims.tokens import Grants
 from app.jobs import routes as jobs
 from app.jobs.runner import Runner
 from app.pool import routes as pool
 from app.reports import routes as reports
+from app.reports.desk import Desk
+from app.scoring import routes as scoring
 from app.sessions import routes as sessions
 from app.sessions.delivery import Delivery
 from app.settings import Settings
@@ -29,15 +37,20 @@ from app.web import openapi, problems
 # Routes are tried in order, so the busiest come first.
 _ROUTERS = (
     sessions.delivery_router,
+    ims_routes.session_router,
     sessions.router,
     banks.router,
+    scoring.router,
     designs.router,
     reports.router,
     pool.router,
     jobs.router,
+    ims_routes.section_router,
+    oauth.router,
     access.router,
     audit.router,
     health.router,
+    console.router,
 )
 
 
@@ -49,7 +62,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         threadpool_limits(1)  # the matrices are small, and BLAS threads would only spin
         app.state.database = database = Database(settings.database_url)
+        app.state.reports = Desk()
         app.state.keyring = Keyring(database)
+        app.state.grants, app.state.targets = Grants(database), Targets(database)
         app.state.delivery = delivery = Delivery(database)
         expiry = asyncio.create_task(delivery.keep_expiring(settings.sweep_seconds))
         runner = Runner(database, settings)
@@ -70,6 +85,6 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     for router in _ROUTERS:
         app.include_router(router)
-    problems.install(app)
-    app.openapi = cache(lambda: openapi.document(app))  # type: ignore[method-assign]
+    problems.install(app, {ims.ROOT: ims_errors.respond})
+    app.openapi = cache(lambda: openapi.document(app, oauth.SCHEMES))  # type: ignore[method-assign]
     return app

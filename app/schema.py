@@ -1,7 +1,8 @@
 """The base of everything that users send: nothing unknown, coerced or non-finite gets in."""
 
 import re
-from typing import Annotated, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
@@ -22,7 +23,7 @@ class Schema(BaseModel):
     @classmethod
     def parse(
         cls,
-        source: bytes | dict[str, object],
+        source: bytes | Mapping[str, object],
         what: str = "The request",
         strict: bool | None = None,
     ) -> Self:
@@ -39,6 +40,11 @@ class Schema(BaseModel):
         """Defaults that depend on other values, for the fields that the user left out."""
         given = self.model_fields_set
         return self.model_copy(update={k: v for k, v in defaults.items() if k not in given})
+
+
+def example(**fields: Any) -> ConfigDict:
+    """A body's `model_config`, to show it in the API reference. The tests send each example."""
+    return ConfigDict(json_schema_extra={"examples": [fields]})
 
 
 def _one_line(text: str) -> str:

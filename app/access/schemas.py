@@ -4,10 +4,12 @@ from datetime import datetime
 from pydantic import Field
 
 from app.access.roles import Role
-from app.schema import Label, Schema
+from app.schema import Label, Schema, example
 
 
 class NewKey(Schema):
+    model_config = example(name="delivery platform", role="delivery")
+
     name: Label
     role: Role = Field(strict=False)
 

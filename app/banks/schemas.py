@@ -7,10 +7,19 @@ from app.bankfiles import ColumnReading, ReadingOptions
 from app.db.paging import Paging
 from app.engine.bank import MAX_ITEMS
 from app.engine.item import Item
-from app.schema import Label, Schema
+from app.schema import Label, Schema, example
 
 
 class NewBank(Schema):
+    model_config = example(
+        name="algebra",
+        items=[
+            {"id": "q1", "slopes": [1.2, 0.3], "intercepts": [0.5]},
+            {"id": "q2", "slopes": [0.4, 1.1], "intercepts": [-0.2], "lower": 0.2},
+            {"id": "q3", "model": "graded", "slopes": [0.9, 0.8], "intercepts": [1, -1]},
+        ],
+    )
+
     name: Label
     """A name that is already in use gets its next version."""
     items: list[Item] = Field(min_length=1, max_length=MAX_ITEMS)
@@ -32,6 +41,11 @@ class BankQuery(Paging):
     """Lists only this bank's versions."""
 
 
+class ItemSearch(Paging):
+    search: Label | None = None
+    """Text to find in an item's id or in an attribute's value, whatever its case."""
+
+
 @dataclass(frozen=True)
 class BankSummary:
     id: str
@@ -41,6 +55,11 @@ class BankSummary:
     item_count: int
     notes: list[str]
     created_at: datetime
+
+    @property
+    def is_large(self) -> bool:
+        """Whether going through its items is work enough to hold up examinees."""
+        return self.item_count > 2000
 
 
 @dataclass(frozen=True)

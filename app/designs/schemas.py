@@ -7,10 +7,16 @@ from pydantic import Field
 from app.db.paging import Paging
 from app.engine.bank import MAX_ITEMS
 from app.engine.design import Design
-from app.schema import Label, Schema
+from app.schema import Label, Schema, example
 
 
 class NewTest(Schema):
+    model_config = example(
+        name="spring",
+        bank_id="bank_0123456789abcdef",
+        design={"length": 20, "exposure": {"r_max": 0.25}},
+    )
+
     name: Label
     bank_id: Label
     design: Design
@@ -45,6 +51,8 @@ class Placement(Schema):
 
 
 class Placements(Schema):
+    model_config = example(items=[{"id": "q1", "stratum": 2, "substratum": 1}])
+
     items: list[Placement] = Field(max_length=MAX_ITEMS)
     """Items that are left out stay where they are."""
     cells: list[object] | None = None

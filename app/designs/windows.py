@@ -13,12 +13,14 @@ from app.db.database import Database
 from app.db.paging import Page, Paging, page_of
 from app.db.tables import exposure_windows, item_exposure, tests
 from app.designs.stored import StoredTest, lock_test, open_test
-from app.schema import Label, Schema
+from app.schema import Label, Schema, example
 
 _columns = exposure_windows.c
 
 
 class NewWindow(Schema):
+    model_config = example(name="autumn")
+
     name: Label | None = None
 
 

@@ -17,6 +17,8 @@ from app.schema import Schema
 
 MAX_LENGTH = 500
 
+Skipped = Literal["lowest", "refuse"]
+
 
 class Design(Schema):
     length: int = Field(ge=1, le=MAX_LENGTH)
@@ -29,7 +31,7 @@ class Design(Schema):
     field_test: FieldTest | None = None
     avoid_repeats: bool = True
     """Keeps an examinee from items that they have seen in any test on the same bank."""
-    skipped: Literal["lowest", "refuse"] = "lowest"
+    skipped: Skipped = "lowest"
     """When a 1EdTech platform reports a skip: score it 0, or refuse it and leave the item due."""
     blueprint: list[Rule] = Field(default_factory=list, max_length=MAX_RULES)
     """Rules about content that every test must meet. They outrank strata and exposure control."""

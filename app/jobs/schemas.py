@@ -11,7 +11,7 @@ from app.engine.estimation import Prior
 from app.engine.item import MAX_DIMENSIONS
 from app.engine.stopping import MAX_SECONDS
 from app.errors import Invalid
-from app.schema import Label, Schema
+from app.schema import Label, Schema, example
 from app.simulation import DEFAULT_IN_FLIGHT, Examinees, Summary
 
 MAX_EXAMINEES = 1_000_000
@@ -22,6 +22,8 @@ Status = Literal["queued", "running", "completed", "failed", "cancelled"]
 
 
 class NewSimulation(Schema):
+    model_config = example(examinees=500, correlation=0.3)
+
     examinees: int = Field(default=1000, ge=1, le=MAX_EXAMINEES)
     seed: int = Field(default=1, ge=0, lt=2**63)
     """The same seed repeats a run exactly."""

@@ -12,7 +12,6 @@ from sqlalchemy import Connection, func, select
 from app import clock
 from app.access.roles import OPERATOR, Caller
 from app.audit.service import record
-from app.banks.scoring import Estimate
 from app.banks.service import get_bank, load_bank
 from app.db.bulk import write_rows
 from app.db.database import Database, lock_name
@@ -22,6 +21,7 @@ from app.engine.cohort import NONE
 from app.engine.estimation import Estimator, Priors, Responses
 from app.errors import Conflict, Invalid
 from app.schema import Label, Schema, example
+from app.scoring.estimate import Estimate
 from app.sessions.schemas import Result
 from app.sessions.service import open_test_of, read_session
 from app.sessions.session import Session, cohort_of, result_of

@@ -9,10 +9,12 @@ from app.audit.service import record
 from app.db.database import Database
 from app.db.tables import sessions
 from app.designs.stored import lock_test
-from app.schema import Label, Schema
+from app.schema import Label, Schema, example
 
 
 class Erasure(Schema):
+    model_config = example(examinee_id="candidate-17")
+
     examinee_id: Label
 
 

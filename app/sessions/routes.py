@@ -27,6 +27,15 @@ router = api_router("sessions")
 
 _READERS = allow(Role.DELIVERY, Role.PSYCHOMETRICIAN)
 
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        max_length=200,
+        description="A retry with the same key gets the same session.",
+    ),
+]
+
 
 async def _deliver(request: Request, command: Command, status: int = 200) -> Response:
     delivery: Delivery = request.app.state.delivery
@@ -68,13 +77,7 @@ async def get_next_item(session_id: str, request: Request) -> Response:
         Role.DELIVERY, errors=(404, 409), requestBody=request_body({"application/json": NewSession})
     ),
 )
-async def start_session(
-    request: Request,
-    idempotency_key: Annotated[
-        str | None,
-        Header(max_length=200, description="A retry with the same key gets the same session."),
-    ] = None,
-) -> Response:
+async def start_session(request: Request, idempotency_key: IdempotencyKey = None) -> Response:
     """Starts a session, and serves its first item."""
     new = NewSession.parse(await request.body())
     return await _deliver(request, Start(request.user, new, idempotency_key or None), 201)

@@ -4,18 +4,20 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from app.banks.scoring import Estimate
 from app.db.paging import Paging
 from app.engine.bank import MAX_ITEMS
 from app.engine.estimation import Prior
 from app.engine.reporting import ReportedScore
 from app.engine.stopping import MAX_SECONDS, StopReason
-from app.schema import Label, Schema
+from app.schema import Label, Schema, example
+from app.scoring.estimate import Estimate
 
 Status = Literal["active", "completed", "abandoned", "expired"]
 
 
 class NewSession(Schema):
+    model_config = example(test_id="test_0123456789abcdef", examinee_id="candidate-17")
+
     test_id: Label
     examinee_id: Label | None = None
     """Your own id for the person. With it, a retake avoids the items that they have seen."""
@@ -28,6 +30,8 @@ class NewSession(Schema):
 
 
 class Answer(Schema):
+    model_config = example(item_id="q1", score=1)
+
     item_id: Label
     score: float = Field(json_schema_extra={"type": "integer", "minimum": 0})
     """Counts from 0, so 0 is wrong and 1 is right."""

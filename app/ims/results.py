@@ -1,0 +1,82 @@
+"""From a platform's item results to scores."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from app.engine.design import Skipped
+from app.errors import Invalid
+from app.ims.schemas import ItemResult, ReportedValue
+
+# QTI gives every item these variables, answered or not.
+_BUILT_IN = {"completionStatus", "duration", "numAttempts"}
+
+
+def scores_of(results: Iterable[ItemResult], skipped: Skipped) -> dict[str, float]:
+    """By item id. An item's latest result stands, and one that is still pending says nothing."""
+    latest = {
+        result["identifier"]: result
+        for result in sorted(results, key=moment_of)
+        if not result["sessionStatus"].startswith("pending")
+    }
+    scores = {}
+    for item_id, result in latest.items():
+        score = _score(result)
+        if score is None and skipped == "refuse":
+            raise Invalid(
+                f"Item {item_id!r} was skipped, which this test's design does not allow. Nothing "
+                "was stored: report the item again when it has a SCORE."
+            )
+        scores[item_id] = score or 0
+    return scores
+
+
+def moment_of(result: ItemResult) -> datetime:
+    moment = result["datestamp"]
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _score(result: ItemResult) -> float | None:
+    """None for a skip. An answer that the platform failed to score must not pass for one."""
+    score = None
+    for variable in result.get("outcomeVariables") or ():
+        if variable["identifier"].upper() == "SCORE" and (values := variable.get("value")):
+            score = _number(values, result["identifier"])
+    if result["sessionStatus"].lower() == "initial":
+        if score:
+            raise Invalid(
+                f"Item {result['identifier']!r} has the SCORE {score:g}, but the sessionStatus "
+                "initial, which means that it was skipped. Report an answered item as final."
+            )
+        return None
+    if score is None and _was_answered(result):
+        raise Invalid(
+            f"Item {result['identifier']!r} has a response or outcomes, but no SCORE. The platform "
+            "must score each item, and report that as the outcome variable SCORE."
+        )
+    return score
+
+
+def _number(values: list[ReportedValue], item_id: str) -> float | None:
+    match values:
+        case [{"value": None | ""}]:
+            return None
+        case [{"value": str() | float() as value}]:
+            with suppress(ValueError):
+                return float(value)
+    raise Invalid(f"The SCORE of item {item_id!r} must be a single number.")
+
+
+def _was_answered(result: ItemResult) -> bool:
+    values = {
+        variable["identifier"]: (variable.get("candidateResponse") or {}).get("value")
+        for variable in result.get("responseVariables") or ()
+    } | {
+        variable["identifier"]: variable.get("value")
+        for variable in result.get("outcomeVariables") or ()
+    }
+    return any(
+        part["value"] not in (None, "")
+        for name in values.keys() - _BUILT_IN
+        for part in values[name] or ()
+    )
