@@ -8,7 +8,7 @@ from app import clock, ids
 from app.access.roles import Caller
 from app.audit.service import record
 from app.bankfiles import read_bank
-from app.banks.schemas import BankPreview, BankQuery, BankSummary, BankUpload, NewBank
+from app.banks.schemas import BankPreview, BankQuery, BankSummary, BankUpload, ItemSearch, NewBank
 from app.db.bulk import write_rows
 from app.db.database import Database, lock_name
 from app.db.paging import Page, Paging, page_of
@@ -86,6 +86,16 @@ def list_items(database: Database, bank_id: str, paging: Paging) -> Page[Item]:
     with database.read() as connection:
         rows = connection.execute(query.limit(paging.limit)).mappings()
         return Page([Item(**row) for row in rows], total)
+
+
+def search_items(database: Database, bank_id: str, query: ItemSearch) -> Page[Item]:
+    text = (query.search or "").casefold()
+    found = [
+        item
+        for item in load_bank(database, bank_id).items
+        if any(text in str(part).casefold() for part in (item.id, *item.attributes.values()))
+    ]
+    return Page(found[query.offset :][: query.limit], len(found))
 
 
 @lru_cache(maxsize=16)

@@ -30,6 +30,7 @@ def serve(
             typer.echo(f"Demo test: {ensure_demo(database)}")
     address = f"[{host}]" if ":" in host else host
     typer.echo(f"Serving:   http://{address}:{port}  (API reference at /docs)")
+    typer.echo(f"Console:   http://{address}:{port}/console  (sign in with the key)")
     uvicorn.run(
         "app.main:create_app",
         factory=True,

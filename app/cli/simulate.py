@@ -231,4 +231,4 @@ def _print(results: "dict[str, Simulation]", lead: str, as_json: bool) -> None:
         typer.echo(json.dumps(named[0] if len(named) == 1 else {"designs": named}))
     else:
         typer.echo(f"{lead}\n")
-        print_table(side_by_side(results))
+        print_table(side_by_side({name: run.summary for name, run in results.items()}))

@@ -65,6 +65,15 @@ keys = Table(
     Column("revoked_at", Timestamp),
 )
 
+# The console's. One is good until it expires or its key is revoked.
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("key_id", Text, ForeignKey("keys.id")),
+    _required("expires_at", Timestamp),
+)
+
 audit_log = Table(
     "audit_log",
     metadata,

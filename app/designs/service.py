@@ -22,7 +22,6 @@ from app.engine.adaptive_test import AdaptiveTest
 from app.engine.design import Design
 from app.errors import Invalid
 
-_SMALL_BANK = 2000
 _SHOWN = select(
     *tests.c["id", "name", "bank_id", "design", "notes", "created_at", "closed_at"],
     tests.c.window_number.label("window"),
@@ -64,7 +63,7 @@ def create_test(database: Database, caller: Caller, request: NewTest) -> Test:
 def is_heavy(database: Database, bank_id: str, design: Design) -> bool:
     """Whether setting this test up is work enough to hold up examinees."""
     takes_search = design.exposure.method == "sympson-hetter" or bool(design.blueprint)
-    return takes_search or get_bank(database, bank_id).item_count > _SMALL_BANK
+    return takes_search or get_bank(database, bank_id).is_large
 
 
 def list_tests(database: Database, query: TestQuery) -> Page[Test]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from app import charts
+from app.engine.bank import Bank
 from app.engine.cohort import NONE
 from app.simulation.outcomes import STOP_REASONS
 from app.simulation.report import Section, Table, write_csv, write_report
@@ -19,9 +20,9 @@ _NESTED = {"relaxations_by_rule", "stop_reasons", "lengths", "dimensions", "scal
 _ROWS_AT_ONCE = 10_000
 
 
-def side_by_side(simulations: Simulations) -> Table:
+def side_by_side(summaries: Mapping[str, Summary]) -> Table:
     """A row for each measure that applies to any of the designs, and a column for each design."""
-    columns = [list(_measures(simulation)) for simulation in simulations.values()]
+    columns = [list(_measures(summary)) for summary in summaries.values()]
     labels: list[str] = []
     for column in columns:
         place = 0
@@ -30,11 +31,10 @@ def side_by_side(simulations: Simulations) -> Table:
                 labels.insert(place, label)
             place = labels.index(label) + 1
     rows = [[label, *(dict(column).get(label, "–") for column in columns)] for label in labels]
-    return Table(["Measure", *simulations], rows)
+    return Table(["Measure", *summaries], rows)
 
 
-def _measures(simulation: Simulation) -> Iterator[tuple[str, str]]:
-    summary = simulation.summary
+def _measures(summary: Summary) -> Iterator[tuple[str, str]]:
     yield from _measures_of_error(summary)
     yield "Mean length", f"{summary.mean_length:.1f}"
     if list(summary.stop_reasons) != ["length"]:
@@ -150,8 +150,16 @@ def _responses(simulations: Simulations) -> Iterator[list[object]]:
 def report_sections(simulations: Simulations) -> list[Section]:
     summaries = {name: simulation.summary for name, simulation in simulations.items()}
     bank = next(iter(simulations.values())).test.bank
+    designs = [(name, s.test.design.model_dump_json(indent=2)) for name, s in simulations.items()]
+    return [
+        *summary_sections(summaries, bank),
+        Section("Designs", "As they were run, with every default filled in.", folded=designs),
+    ]
+
+
+def summary_sections(summaries: Mapping[str, Summary], bank: Bank) -> list[Section]:
     rates = {n: [i.exposure_rate for i in s.items[: len(bank)]] for n, s in summaries.items()}
-    k = {name: simulation.exposure.k for name, simulation in simulations.items()}
+    k = {name: np.array([item.k for item in s.items]) for name, s in summaries.items()}
     caps = [summary.r_max for summary in summaries.values()]
     slopes, intercepts = bank.parameters.slopes, bank.parameters.mean_intercept
 
@@ -165,22 +173,20 @@ def report_sections(simulations: Simulations) -> list[Section]:
     if any((values < 1).any() for values in k.values()):
         exposure.append(charts.eligibility_parameters(k))
     exposure.append(charts.slopes_by_exposure(bank.ids, slopes, intercepts, rates, caps, 3))
-    designs = [(name, s.test.design.model_dump_json(indent=2)) for name, s in simulations.items()]
     return [
         Section(
             "Summary",
             "Bias and MSE are summed over the dimensions. Reliability is the squared correlation "
             "of estimate and truth. χ² is 0 when all items are used equally, and the overlap rate "
             "is the share of a test that two examinees have in common.",
-            side_by_side(simulations),
+            side_by_side(summaries),
         ),
         Section("Precision", charts=precision),
         Section("Exposure", charts=exposure),
-        Section("Designs", "As they were run, with every default filled in.", folded=designs),
     ]
 
 
-def _by_ability(summaries: dict[str, Summary], field: str, title: str, hint: str) -> charts.Spec:
+def _by_ability(summaries: Mapping[str, Summary], field: str, title: str, hint: str) -> charts.Spec:
     curves = {
         name: [
             ([r.mean_theta for r in d.regions], [getattr(r, field) for r in d.regions])

@@ -1,0 +1,144 @@
+"""A test's exposure, which is where the console opens, and its other reports."""
+
+import dataclasses
+from functools import partial
+from typing import Any
+
+import numpy as np
+from fastapi import Request, Response
+from pydantic import Field
+
+from app import charts
+from app.banks.schemas import BankQuery
+from app.banks.service import list_banks, load_bank
+from app.console.pages.tests import test_context
+from app.console.permissions import like
+from app.console.rendering import page, redirect, url
+from app.console.routing import ROWS, asked, compute, page_router
+from app.db.database import Database
+from app.db.paging import EVERYTHING, Query
+from app.designs.schemas import TestQuery
+from app.designs.service import list_tests
+from app.designs.windows import list_windows
+from app.offload import offload
+from app.reports import routes as api
+from app.reports.choice import WindowNumber
+from app.reports.exports import ExportQuery, ResultsQuery
+from app.reports.exposure import exposure_report
+from app.reports.listing import Listing
+from app.reports.population import PopulationQuery
+from app.reports.routes import ReportDesk
+from app.reports.schemas import ExposureQuery, SortKey
+from app.schema import Label
+from app.web.routing import Db
+
+router = page_router()
+
+# Rates by ability are counted from the steps themselves, so only so many sessions are taken.
+MAX_RECOUNTED = 5000
+_CUTS = [-1.5, -0.5, 0.5, 1.5]
+
+
+class Counted(Query):
+    """Which sessions the page counts."""
+
+    window: WindowNumber | None = None
+    latest: int | None = Field(default=None, ge=1, le=MAX_RECOUNTED)
+
+
+class PageQuery(Counted, Listing):
+    search: Label | None = None
+    sort: SortKey = "-exposure_rate"
+
+
+class AbilityQuery(Counted):
+    dimension: int = Field(default=1, ge=1)
+
+
+@router.get("", openapi_extra=like("list_tests"))
+def open_console(request: Request, database: Db) -> Response:
+    """Goes to the newest test that has had sessions."""
+    tests = list_tests(database, TestQuery(limit=ROWS)).items
+    for test in tests:
+        if list_windows(database, test.id, EVERYTHING).items[-1].sessions_started:
+            return redirect(url("tests", test.id, "exposure"))
+    if tests:
+        return redirect(url("tests"))
+    return page(request, "welcome.html", has_bank=list_banks(database, BankQuery(limit=1)).total)
+
+
+@router.get("/tests/{test_id}/exposure", openapi_extra=like("get_exposure"))
+def show_exposure(test_id: str, request: Request, database: Db) -> Response:
+    query, context = asked(request, PageQuery, limit=ROWS), test_context(database, test_id)
+    query.window = query.window or context["test"].window
+    bank = context["bank"]
+    return page(
+        request,
+        "tests/exposure.html",
+        query=query,
+        windows=list_windows(database, test_id, EVERYTHING).items,
+        **compute(_view, database, test_id, bank.id, query, heavy=bank.is_large),
+        **context,
+    )
+
+
+@router.get("/tests/{test_id}/exposure/ability", openapi_extra=like("get_exposure"))
+async def show_by_ability(
+    test_id: str, request: Request, database: Db, desk: ReportDesk
+) -> Response:
+    """The exposure page loads this afterwards, since it takes longer."""
+    query = asked(request, AbilityQuery, latest=MAX_RECOUNTED)
+    context = await offload(test_context, database, test_id, heavy=False)
+    wanted = ExposureQuery(**vars(query), cut=_CUTS, limit=0)
+    work = partial(exposure_report, database, test_id, wanted)
+    report = await desk.report(work, heavy=context["bank"].is_large)
+    show = partial(page, request, "tests/ability.html", report=report, query=query, **context)
+    return await offload(show, heavy=False)
+
+
+@router.get("/tests/{test_id}/exposure.csv", openapi_extra=like("get_exposure"))
+async def download_exposure(
+    test_id: str, request: Request, database: Db, desk: ReportDesk
+) -> Response:
+    query = ExposureQuery(**vars(asked(request, Counted)), format="csv")
+    return await api.get_exposure(test_id, query, database, desk)
+
+
+@router.get("/tests/{test_id}/results.csv", openapi_extra=like("export_results"))
+async def download_results(test_id: str, database: Db, desk: ReportDesk) -> Response:
+    return await api.export_results(test_id, ResultsQuery(), database, desk)
+
+
+@router.get("/tests/{test_id}/responses.csv", openapi_extra=like("export_responses"))
+async def download_responses(test_id: str, database: Db, desk: ReportDesk) -> Response:
+    return await api.export_responses(test_id, ExportQuery(), database, desk)
+
+
+@router.get("/tests/{test_id}/population", openapi_extra=like("get_population"))
+async def show_population(
+    test_id: str, request: Request, database: Db, desk: ReportDesk
+) -> Response:
+    context = await offload(test_context, database, test_id, heavy=False)
+    report = await api.get_population(test_id, PopulationQuery(), database, desk)
+    show = partial(page, request, "tests/population.html", report=report, **context)
+    return await offload(show, heavy=False)
+
+
+def _view(database: Database, test_id: str, bank_id: str, query: PageQuery) -> dict[str, Any]:
+    wanted = ExposureQuery(window=query.window, latest=query.latest)
+    report, bank = exposure_report(database, test_id, wanted), load_bank(database, bank_id)
+    rates = np.array([item.exposure_rate for item in report.items])
+    k = np.array([item.k for item in report.items])
+    text = (query.search or "").casefold()
+    items, total = query.listed(item for item in report.items if text in item.id.casefold())
+    slopes, intercepts = bank.parameters.slopes, bank.parameters.mean_intercept
+    return {
+        "report": dataclasses.replace(report, items=items, total=total),
+        "even_rate": float(rates.mean()),
+        "held_back": int((k < 1).sum()),
+        "rates_chart": charts.exposure_rates({"": rates}, report.r_max),
+        "k_chart": charts.eligibility_parameters({"": k}),
+        "slopes_chart": charts.slopes_by_exposure(
+            bank.ids, slopes, intercepts, {"": rates}, report.r_max
+        ),
+    }

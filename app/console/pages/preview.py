@@ -1,0 +1,87 @@
+"""Taking a test by hand. The address holds the seed and the scores, so nothing is stored."""
+
+import secrets
+from typing import Annotated
+
+import numpy as np
+from fastapi import Request, Response
+from pydantic import BeforeValidator, Field
+
+from app.console.pages.tests import is_heavy, test_context
+from app.console.permissions import like
+from app.console.reasons import story_of
+from app.console.rendering import page
+from app.console.routing import asked, compute, page_router
+from app.db.database import Database
+from app.db.paging import MAX_COUNT, Query
+from app.designs.stored import open_test
+from app.engine.adaptive_test import AdaptiveTest
+from app.engine.bends import bent_rules
+from app.engine.cohort import NONE, Cohort
+from app.engine.exposure import Exposure
+from app.engine.item import MAX_CATEGORIES
+from app.engine.stopping import StopReason
+from app.errors import Invalid
+from app.scoring.estimate import Estimate, score_refusal
+from app.sessions.session import result_of
+from app.web.routing import Db
+
+router = page_router()
+
+_Score = Annotated[int, Field(ge=0, lt=MAX_CATEGORIES)]
+
+
+class Attempt(Query):
+    seed: int = Field(ge=0, le=MAX_COUNT)
+    scores: Annotated[list[_Score], BeforeValidator(lambda text: text.split("."))] = Field([])
+
+
+@router.get("/tests/{test_id}/try", openapi_extra=like("submit_simulation"))
+def try_test(test_id: str, request: Request, database: Db) -> Response:
+    attempt = asked(request, Attempt, seed=secrets.randbelow(1_000_000))
+    context = test_context(database, test_id)
+    view = compute(_view, database, test_id, attempt, heavy=is_heavy(database, context["test"]))
+    return page(request, "tests/try.html", attempt=attempt, **context, **view)
+
+
+def _view(database: Database, test_id: str, attempt: Attempt) -> dict[str, object]:
+    stored = open_test(database, test_id)
+    with database.read() as connection:
+        test = stored.with_strata(connection)
+        exposure = Exposure.untouched(len(test.pool))
+        exposure.withdrawn = stored.withdrawn(connection)
+    exposure.sessions_started = 1
+    examinee = test.enrol(np.array([attempt.seed], dtype=np.uint64))
+    bent, stop_reason = _replay(test, examinee, exposure, attempt.scores)
+    estimate = Estimate.of(
+        examinee.theta[0].tolist(), examinee.covariance[0].tolist(), str(examinee.estimator[0])
+    )
+    result = result_of(test.design.reporting, "completed", examinee.answered.item(), estimate)
+    return {
+        "story": story_of(test, examinee, bent),
+        "item": None if stop_reason else test.pool[examinee.items[0, len(attempt.scores)]],
+        "estimate": estimate,
+        "stop_reason": stop_reason,
+        "result": result if stop_reason else None,
+    }
+
+
+def _replay(
+    test: AdaptiveTest, examinee: Cohort, exposure: Exposure, scores: list[int]
+) -> tuple[list[tuple[str, ...]], StopReason | None]:
+    """Runs until the scores are used up or the test ends. Returns each pick's bent rules."""
+    bent: list[tuple[str, ...]] = []
+    while True:
+        test.estimate(examinee)
+        if reason := test.stop_reasons(examinee, exposure)[0]:
+            return bent, reason
+        picks, position = test.serve(examinee, exposure), len(bent)
+        if picks.items[0] == NONE:
+            return bent, "pool_exhausted"
+        bent.append(bent_rules(picks.costs.item()))
+        if position == len(scores):
+            return bent, None
+        item = test.pool[picks.items[0]]
+        if refusal := score_refusal(item.id, item.categories, scores[position]):
+            raise Invalid(f"The preview cannot go on: {refusal}.")
+        examinee.scores[0, position] = scores[position]

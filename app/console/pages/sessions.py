@@ -1,0 +1,75 @@
+"""Finding a session, and following it step by step."""
+
+from fastapi import Request, Response
+
+from app import ids
+from app.access.roles import Caller
+from app.console.pages.tests import is_heavy, test_context
+from app.console.permissions import like
+from app.console.reasons import story_of
+from app.console.rendering import page, redirect, url
+from app.console.routing import ROWS, asked, compute, page_router
+from app.db.database import Database
+from app.designs.schemas import TestQuery
+from app.designs.service import get_test, list_tests
+from app.errors import NotFound
+from app.pool.rescoring import list_rescores
+from app.sessions import service
+from app.sessions.schemas import SessionQuery
+from app.sessions.session import cohort_of
+from app.web.routing import CurrentCaller, Db
+
+router = page_router()
+
+
+@router.get("/sessions", openapi_extra=like("list_sessions"))
+def show_sessions(request: Request, database: Db, caller: CurrentCaller) -> Response:
+    return _listing(request, database, caller, asked(request, SessionQuery, limit=ROWS))
+
+
+@router.get("/tests/{test_id}/sessions", openapi_extra=like("list_sessions"))
+def show_test_sessions(
+    test_id: str, request: Request, database: Db, caller: CurrentCaller
+) -> Response:
+    query = asked(request, SessionQuery, limit=ROWS, test_id=test_id)
+    return _listing(request, database, caller, query, **test_context(database, test_id))
+
+
+@router.get("/sessions/{session_id}", openapi_extra=like("get_session"))
+def show_session(
+    session_id: str, request: Request, database: Db, caller: CurrentCaller
+) -> Response:
+    try:
+        test = get_test(database, ids.owning_test(session_id))
+    except NotFound:
+        raise ids.unknown("session", session_id) from None
+    view = compute(_session_view, database, caller, session_id, heavy=is_heavy(database, test))
+    return page(request, "sessions/session.html", test=test, **view)
+
+
+def _listing(
+    request: Request, database: Database, caller: Caller, query: SessionQuery, **context: object
+) -> Response:
+    found = service.list_sessions(database, caller, query)
+    # One box takes either kind of id.
+    if not found.total and (query.examinee_id or "").startswith("session_"):
+        return redirect(url("sessions", str(query.examinee_id).strip()))
+    tests = {test.id: test.name for test in list_tests(database, TestQuery(limit=1000)).items}
+    template = "tests/sessions.html" if context else "sessions/list.html"
+    return page(request, template, sessions=found, query=query, names=tests, **context)
+
+
+def _session_view(database: Database, caller: Caller, session_id: str) -> dict[str, object]:
+    stored = service.open_test_of(database, session_id)
+    detail = service.get_session(database, caller, session_id)
+    with database.read() as connection:
+        test = stored.with_strata(connection)
+        session = service.read_session(connection, caller, session_id)
+    # An answer may have come in between the two reads.
+    del session.scores[len(detail.responses) :]
+    shown = [*detail.responses, *filter(None, [detail.unanswered])]
+    return {
+        "session": detail,
+        "story": story_of(test, cohort_of([session], stored), [step.bent for step in shown]),
+        "rescores": list_rescores(database, session_id),
+    }

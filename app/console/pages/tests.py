@@ -1,0 +1,115 @@
+"""Designing a test, and opening and closing it."""
+
+from typing import Any
+
+from fastapi import Request, Response
+
+from app.banks.schemas import BankQuery
+from app.banks.service import get_bank, list_banks, load_bank
+from app.console.design_form import design_from, form_for
+from app.console.permissions import like
+from app.console.rendering import notice, page, redirect, url
+from app.console.routing import ROWS, Posted, asked, compute, page_router
+from app.db.database import Database
+from app.db.paging import EVERYTHING, Query
+from app.designs import service, windows
+from app.designs.schemas import NewTest, Test, TestQuery
+from app.designs.strata import capacity_notes
+from app.designs.windows import NewWindow
+from app.engine.adaptive_test import AdaptiveTest
+from app.engine.design import Design
+from app.schema import Label
+from app.web.routing import CurrentCaller, Db
+
+router = page_router()
+
+
+class StartingPoint(Query):
+    bank_id: Label | None = None
+    copy_of: Label | None = None
+
+
+def test_context(database: Database, test_id: str) -> dict[str, Any]:
+    """What the heading over each of a test's pages needs."""
+    test = service.get_test(database, test_id)
+    return {"test": test, "bank": get_bank(database, test.bank_id)}
+
+
+def is_heavy(database: Database, test: Test) -> bool:
+    return service.is_heavy(database, test.bank_id, test.design)
+
+
+def design_fields(database: Database, test: Test) -> dict[str, str]:
+    return compute(_fields, database, test, heavy=is_heavy(database, test))
+
+
+@router.get("/tests", openapi_extra=like("list_tests"))
+def show_tests(request: Request, database: Db) -> Response:
+    query = asked(request, TestQuery, limit=ROWS)
+    tests = service.list_tests(database, query)
+    return page(
+        request,
+        "tests/list.html",
+        tests=tests,
+        query=query,
+        banks={id_: get_bank(database, id_) for id_ in {test.bank_id for test in tests.items}},
+        windows={
+            test.id: windows.list_windows(database, test.id, EVERYTHING).items
+            for test in tests.items
+        },
+    )
+
+
+@router.get("/tests/new", openapi_extra=like("create_test"))
+def show_design_form(request: Request, database: Db) -> Response:
+    start = asked(request, StartingPoint)
+    values = {"length": "30", "bank_id": start.bank_id}
+    if start.copy_of:
+        test = service.get_test(database, start.copy_of)
+        values = {"bank_id": test.bank_id, "name": f"{test.name} (copy)"[:200]}
+        values |= design_fields(database, test)
+    banks = list_banks(database, BankQuery(limit=1000)).items
+    return page(request, "tests/new.html", banks=banks, values=values)
+
+
+@router.post("/tests", openapi_extra=like("create_test"))
+def create_test(request: Request, form: Posted, database: Db, caller: CurrentCaller) -> Response:
+    design, bank_id = design_from(form.values), str(form.values.get("bank_id", ""))
+    heavy = service.is_heavy(database, bank_id, design)
+    if "dry_run" in form.values:
+        view = compute(_checked, database, bank_id, design, heavy=heavy)
+        return page(request, "tests/checked.html", **view)
+    new = NewTest.parse({"name": form.values.get("name", ""), "bank_id": bank_id, "design": design})
+    test = compute(service.create_test, database, caller, new, heavy=heavy)
+    return redirect(url("tests", test.id))
+
+
+@router.get("/tests/{test_id}", openapi_extra=like("get_test"))
+def show_test(test_id: str, request: Request, database: Db) -> Response:
+    found = windows.list_windows(database, test_id, EVERYTHING).items
+    return page(request, "tests/design.html", windows=found, **test_context(database, test_id))
+
+
+@router.post("/tests/{test_id}/close", openapi_extra=like("close_test"))
+def close_test(test_id: str, request: Request, database: Db, caller: CurrentCaller) -> Response:
+    service.close_test(database, caller, test_id)
+    return notice(request, "Closed the test. Sessions in progress can still finish.")
+
+
+@router.post("/tests/{test_id}/windows", openapi_extra=like("open_window"))
+def open_window(
+    test_id: str, request: Request, form: Posted, database: Db, caller: CurrentCaller
+) -> Response:
+    heavy, new = is_heavy(database, service.get_test(database, test_id)), form.parsed(NewWindow)
+    window = compute(windows.open_window, database, caller, test_id, new, heavy=heavy)
+    return notice(request, f"Opened window {window.number}. Exposure counts from nothing.")
+
+
+def _fields(database: Database, test: Test) -> dict[str, str]:
+    return form_for(test.design, load_bank(database, test.bank_id))
+
+
+def _checked(database: Database, bank_id: str, design: Design) -> dict[str, object]:
+    test = AdaptiveTest(load_bank(database, bank_id), design)
+    test.check()
+    return {"design": test.design, "notes": capacity_notes(test)}

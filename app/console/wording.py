@@ -1,0 +1,87 @@
+"""What the console calls each of the engine's choices, and how it explains them."""
+
+from typing import NamedTuple
+
+
+class Term(NamedTuple):
+    name: str
+    meaning: str
+
+
+SELECTION = {
+    "mstr": Term(
+        "MSTR",
+        "Goes through strata of rising discrimination, and matches difficulty to the estimate in "
+        "each. It saves the sharpest items for last, and uses the bank evenly.",
+    ),
+    "balanced": Term(
+        "Balanced",
+        "Weighs each item's gain in precision against how much it has been used. You set the "
+        "trade between precision and even use.",
+    ),
+    "mstr-refined": Term(
+        "MSTR, refined",
+        "The same strata, but picks in each by what an item's slopes add to the information.",
+    ),
+    "d-optimal": Term(
+        "D-optimal",
+        "Shrinks the confidence region fastest: maximum information, in one dimension. It leans "
+        "on the sharpest items and leaves many unused.",
+    ),
+    "a-optimal": Term(
+        "A-optimal", "Shrinks the sum of the error variances fastest. It too leans on few items."
+    ),
+    "b-match": Term("b-match", "Matches difficulty to the estimate, over the whole bank."),
+    "random": Term("Random", "Ignores the estimate. A baseline to hold other designs against."),
+}
+
+EXPOSURE = {
+    "eligibility": Term(
+        "Item eligibility",
+        "Each item is open to an examinee with chance K, which adjusts itself as sessions end.",
+    ),
+    "ceiling": Term("Ceiling", "An item rests whenever it has reached r_max."),
+    "sympson-hetter": Term(
+        "Sympson–Hetter", "K is fixed beforehand by a simulation, and does not adjust."
+    ),
+    "none": Term("None", "Nothing is held back. Reports still compare rates with r_max."),
+}
+
+ESTIMATION = {
+    "eap": Term("EAP", "The posterior mean, which has the least error on average."),
+    "map": Term("MAP", "The posterior mode."),
+    "mle": Term("Maximum likelihood", "Uses no prior. EAP stands in until it is finite."),
+    "wle": Term("Weighted likelihood", "Warm's less biased estimate, for one dimension."),
+}
+
+BENDS = {
+    "substratum": Term("Substratum", "The item came from another dimension's substratum."),
+    "stratum": Term("Stratum", "The item came from another stratum."),
+    "eligibility": Term("Eligibility", "The item had lost its draw against K."),
+    "retake": Term("Retake", "The examinee had seen the item before."),
+    "backstop": Term("Backstop", "The item went past the cap."),
+    "blueprint": Term("Blueprint", "The items left could not meet the blueprint."),
+}
+
+STOP_REASONS = {
+    "length": "Reached its full length",
+    "precision": "Reached its target error",
+    "classification": "Clear of the cut score",
+    "pool_exhausted": "No item was left",
+    "finished": "Ended early by request",
+    "time_limit": "Ran out of time",
+    "idle": "Left idle",
+}
+
+MODELS = {"dichotomous": "Dichotomous", "graded": "Graded", "gpcm": "Partial credit"}
+
+READING_CHOICES = {
+    "scale": {"1": "1, logistic", "1.7": "1.7, normal", "1.702": "1.702, normal"},
+    "model": {"graded": "Graded response", "gpcm": "Partial credit", "rasch": "Rasch"},
+}
+
+
+def cell_name(stratum: int, substratum: int | None, dimensions: int) -> str:
+    """With one dimension each stratum has a single substratum, which needs no mention."""
+    divided = substratum and dimensions > 1
+    return f"Stratum {stratum}" + (f" · dimension {substratum}" if divided else "")
