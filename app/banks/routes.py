@@ -5,7 +5,7 @@ from fastapi import Query, Request, Response
 
 from app.access.roles import Role
 from app.bankfiles import MAX_FILE_BYTES, export_bank
-from app.banks import scoring, service
+from app.banks import service
 from app.banks.schemas import BankPreview, BankQuery, BankSummary, BankUpload, NewBank
 from app.db.paging import Page, Paging
 from app.engine.item import Item
@@ -70,20 +70,3 @@ def list_items(bank_id: str, paging: Annotated[Paging, Query()], database: Db) -
 def export_bank_as_csv(bank_id: str, database: Db) -> Response:
     """The file uploads again, with no options, as the identical bank."""
     return csv_reply(export_bank(service.load_bank(database, bank_id)), bank_id)
-
-
-@router.post(
-    "/banks/{bank_id}/scores",
-    response_model=scoring.Scores,
-    openapi_extra=allow(
-        Role.PSYCHOMETRICIAN,
-        max_body=MAX_FILE_BYTES + MEGABYTE,
-        requestBody=request_body({"application/json": scoring.ScoreRequest}),
-    ),
-)
-async def score_responses(bank_id: str, request: Request, database: Db) -> Response:
-    """Scores responses that were gathered elsewhere. Nothing is stored."""
-    body = await request.body()
-    heavy = len(body) > SMALL_BODY_BYTES
-    scores = await offload(scoring.score_json, database, bank_id, body, heavy=heavy)
-    return Response(scores, media_type="application/json")

@@ -108,18 +108,10 @@ def load_bank(
     attributes: Path | None = None,
 ) -> "BankReading":
     """Reads the bank, and prints the reader's notes on stderr."""
-    from pydantic import ValidationError
-
     from app.bankfiles import ReadingOptions, read_bank
-    from app.errors import Invalid, validation_causes
 
-    try:
-        options = ReadingOptions(
-            scale=scale, model=model, columns=columns, where=where, sheet=sheet
-        )
-    except ValidationError as error:
-        causes = validation_causes(error.errors())
-        raise Invalid.listing("The reading options were refused", causes) from None
+    given = {"scale": scale, "model": model, "columns": columns, "where": where, "sheet": sheet}
+    options = ReadingOptions.parse(given, "A reading option")
     reading = read_bank(
         file_bytes(path), path.name, options, file_bytes(attributes) if attributes else None
     )

@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from app.access.roles import Caller, Role
-from app.banks.scoring import Estimate, score_refusal
 from app.designs.stored import StoredTest
 from app.engine.adaptive_test import AdaptiveTest
 from app.engine.arrays import Ints
@@ -15,6 +14,7 @@ from app.engine.cohort import NONE, Cohort, History
 from app.engine.reporting import Reporting
 from app.engine.stopping import StopReason
 from app.errors import Conflict, Invalid
+from app.scoring.estimate import Estimate, score_refusal
 from app.sessions.schemas import Result, Status, Step, WaitingItem
 
 _STATUS_AFTER: dict[StopReason, Status] = {
