@@ -2,7 +2,8 @@
 
 Least total error under a cap, with a penalty on uneven use, is an allocation problem. At its
 optimum every examinee takes the item whose gain most exceeds a price that is the same for all.
-Here the prices are a function of the exposure counts, so there is nothing more to store.
+Here the prices are a function of the exposure counts, so there is nothing more to store. Gain
+and prices are in units of a typical item's gain. docs/balanced.md has the formulas.
 """
 
 import numpy as np
@@ -17,11 +18,13 @@ from app.engine.selection.information import Information
 # Selection favours whichever direction is least known, so the items to come will measure the
 # dimensions more separately than a typical item does. This much of its cross terms is kept.
 _CROSS_TERMS = 0.6
-# Puts evenness 1 just inside the χ² of MSTR-IE on its paper's bank.
-_OVERUSE = 7.0
+# Puts evenness 1 at about the χ² of MSTR-IE on its paper's bank.
+_OVERUSE = 6.6
 # An item's price at its quota, and the slack, in binomial SDs, that divides the price by e.
 _PRICE_AT_QUOTA = 0.6
 _SLACK = 0.6
+# With all the work still to come, an item's reserve price is this many times its usual gain.
+_RESERVE = 2.2
 # Far enough past its quota for the price to outweigh any gain.
 _MAX_EXPONENT = 10
 
@@ -39,31 +42,38 @@ class Balanced:
 
     def __call__(self, cohort: Cohort, exposure: Exposure) -> Floats:
         size = len(self._slopes)
-        served, administered = exposure.served[:size].astype(float), exposure.administered[:size]
-        given = administered.sum()
-        length = (given + self._design.length) / (exposure.sessions_ended + 1)
-        length = max(length, self._design.stopping.min_length)
+        served, given = exposure.served[:size].astype(float), exposure.administered[:size].sum()
+        mean_length = (given + self._design.length) / (exposure.sessions_ended + 1)
+        length = max(mean_length, self._design.stopping.min_length)
         # An open session counts by how far it has got. Otherwise examinees who start together
         # would spend the whole quota of the best items on their opening positions.
         sessions = exposure.sessions_ended + (served.sum() - given) / length
-        merit = self._gain(cohort, served, length)
-        merit -= self._overuse(served, exposure.withdrawn[:size]) + self._scarcity(served, sessions)
+        work_to_come = max(1 - sessions / max(exposure.sessions_started, 1), 0)
+
+        typical = self._typical_information(served)
+        typical_end = self._information.with_added(self._prior, length * typical)
+        unit = max(np.trace(typical_end @ typical @ typical_end), np.finfo(float).tiny)
+        merit = self._gain(cohort, typical, length)
+        merit /= unit
+        merit -= (
+            self._overuse(served, exposure.withdrawn[:size])
+            + self._scarcity(served, sessions)
+            + self._reserve(typical_end, work_to_come) / unit
+        )
         return merit
 
-    def _gain(self, cohort: Cohort, served: Floats, length: float) -> Floats:
-        """w aᵀE²a / (1 + w aᵀC a), (n, B), as a multiple of a typical item's gain.
+    def _gain(self, cohort: Cohort, typical: Floats, length: float) -> Floats:
+        """w aᵀE²a / (1 + w aᵀC a), (n, B).
 
         C is the covariance now, and E is what it will be at the end if the items to come are
         typical. The numerator is the item's effect on the final error, trace E. The denominator
         marks down steep items while the estimate may still be far from where they measure.
         """
-        information, typical = self._information, self._typical_information(served)
+        information = self._information
         now = information.inverse(cohort, use_prior=True)
         to_come = np.maximum(length - cohort.answered - 1, 0)[:, None, None] * typical
         end = information.with_added(now, to_come)
-        typical_end = information.with_added(self._prior, length * typical)
-        unit = np.trace(typical_end @ typical @ typical_end)
-        return information.fall_in_trace(information.weights(cohort.theta), now, end / unit**0.5)
+        return information.fall_in_trace(information.weights(cohort.theta), now, end)
 
     def _typical_information(self, served: Floats) -> Floats:
         """The mean information matrix of the items served so far, or at first of the bank."""
@@ -97,4 +107,14 @@ class Balanced:
         spread = _SLACK * np.sqrt(control.r_max * (1 - control.r_max) * (sessions + 1))
         excess = (served - control.r_max * sessions) / spread
         price: Floats = _PRICE_AT_QUOTA * np.exp(np.minimum(excess, _MAX_EXPONENT))
+        return price
+
+    def _reserve(self, typical_end: Floats, work_to_come: float) -> Floats:
+        """The price of demand that the counts do not show yet, (B,).
+
+        When many examinees start together, it keeps the strong items for their later positions.
+        """
+        strength = self._information.along_slopes((typical_end @ typical_end)[None])[0]
+        share = _RESERVE * min(self._evenness, 1) * work_to_come
+        price: Floats = share * self._typical_weights * strength
         return price

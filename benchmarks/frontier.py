@@ -1,0 +1,165 @@
+"""The figures and the chart of docs/balanced.md.
+
+OPENBLAS_NUM_THREADS=1 uv run python benchmarks/frontier.py [claims] [banks] [chart]
+"""
+
+import argparse
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import sem
+
+from app.charts import svg
+from app.charts.frontier import FrontierPoint, frontier
+from app.engine.bank import Bank
+from app.engine.estimation import Estimation, Estimator, Prior, Responses
+from app.engine.item import Item
+from app.simulation import DEFAULT_IN_FLIGHT, Examinees, adaptive_test, simulate
+
+CHART = Path(__file__).parents[1] / "docs" / "images" / "frontier.svg"
+CORRELATION = 0.3
+EXAMINEES = 5000
+# The method's constants were chosen on seeds below 100.
+FIRST_SEED = 101
+
+
+class Result(NamedTuple):
+    mse: float
+    chi_square: float
+    max_exposure_rate: float
+    mean_length: float
+
+
+def draw_bank(seed, dimensions=2, size=480, graded=False):
+    """The MSTR-IE paper's bank. A graded item has thresholds 1.5 logits either side of b too."""
+    rng = np.random.default_rng(seed)
+    slopes = 1.7 * rng.uniform(0, 1.3, (size, dimensions))
+    centres = -slopes.sum(axis=1) * rng.uniform(-1.3, 1.3, size)
+    model, steps = ("graded", [1.5, 0, -1.5]) if graded else ("dichotomous", [0])
+    return Bank(
+        [
+            Item(id=str(i), model=model, slopes=a.tolist(), intercepts=(centre + steps).tolist())
+            for i, (a, centre) in enumerate(zip(slopes, centres, strict=True))
+        ]
+    )
+
+
+def design(method, length=30, exposure=None, **options):
+    control = {"exposure": {"method": exposure}} if exposure else {}
+    return {"length": length, "selection": {"method": method, **options}, **control}
+
+
+def run(bank, design, seed, examinees=EXAMINEES, in_flight=DEFAULT_IN_FLIGHT):
+    """The simulation, and each examinee's expected squared error given their answers.
+
+    Under the true population that is trace(posterior covariance) + ‖estimate − posterior mean‖².
+    Its mean is the MSE, with far less sampling noise than errors from the drawn abilities have.
+    """
+    d = bank.dimensions
+    covariance = np.where(np.eye(d), 1, CORRELATION)
+    population = Prior(mean=[0.0] * d, covariance=covariance.tolist())
+    simulation = simulate(
+        adaptive_test(bank, design),
+        # The offset keeps the abilities independent of a bank drawn from the same seed.
+        Examinees.normal(examinees, population, seed=seed + 10_000),
+        seed=seed,
+        in_flight=in_flight,
+        keep_responses=True,
+    )
+    outcomes = simulation.outcomes
+    answers = Responses(outcomes.items.astype(np.int64), outcomes.scores.astype(np.int64))
+    posterior = Estimator(bank.parameters, Estimation(prior=population)).estimate(answers)
+    return simulation, (posterior.se**2 + (outcomes.theta - posterior.theta) ** 2).sum(axis=1)
+
+
+def measure(bank, design, seed, **options):
+    simulation, errors = run(bank, design, seed, **options)
+    summary = simulation.summary
+    return Result(errors.mean(), summary.chi_square, summary.max_exposure_rate, summary.mean_length)
+
+
+def over_banks(count, design, kind=None, **options):
+    """A row of results for each bank. Every design meets the same banks, examinees and answers."""
+    seeds = range(FIRST_SEED, FIRST_SEED + count)
+    return np.array([measure(draw_bank(s, **kind or {}), design, s, **options) for s in seeds])
+
+
+def compare(count, designs, kind=None, **options):
+    """Prints each design beside the first, as means ± standard errors over the banks."""
+    baseline = None
+    for name, each in designs.items():
+        mse, chi_square, highest, _ = over_banks(count, each, kind, **options).T
+        baseline = baseline or (mse, chi_square)
+        ratio = mse / baseline[0]
+        print(
+            f"  {name:34} MSE {mse.mean():.4f}  ratio {ratio.mean():.3f} ± {sem(ratio):.3f}  "
+            f"χ² {chi_square.mean():5.1f} ± {sem(chi_square):.1f}, no higher on "
+            f"{(chi_square <= baseline[1]).sum()} of {count}  highest {highest.max():.3f}",
+            flush=True,
+        )
+
+
+DESIGNS = {
+    "MSTR-IE": design("mstr"),
+    "balanced": design("balanced"),
+    "evenness 0, 17 items": design("balanced", 17, evenness=0),
+}
+
+
+def claims():
+    print("The paper's bank")
+    short = {f"evenness 0, {n} items": design("balanced", n, evenness=0) for n in (16, 15)}
+    uncapped = {"evenness 0, 15 items, no cap": design("balanced", 15, "none", evenness=0)}
+    compare(10, DESIGNS | short | uncapped)
+    print("Everyone in flight")
+    compare(10, DESIGNS, in_flight=EXAMINEES)
+
+
+def banks():
+    for kind in ({"dimensions": 1}, {"graded": True}, {"dimensions": 3}):
+        print(kind)
+        compare(3, DESIGNS, kind, examinees=2000)
+
+
+def chart():
+    def point(label, design):
+        mse, chi_square, highest, _ = over_banks(2, design).mean(axis=0)
+        print(
+            f"  {label:34} MSE {mse:.4f}  χ² {chi_square:5.1f}  highest {highest:.3f}", flush=True
+        )
+        return FrontierPoint(label, chi_square, mse)
+
+    dial = [point(f"{e:g}", design("balanced", evenness=e)) for e in (0, 0.1, 0.3, 1, 3, 10, 100)]
+    others = {
+        "Eligibility": [
+            point("MSTR-IE", design("mstr")),
+            point("D-optimal", design("d-optimal")),
+            point("A-optimal", design("a-optimal")),
+        ],
+        "Sympson–Hetter": [
+            point("D-optimal", design("d-optimal", exposure="sympson-hetter")),
+            point("A-optimal", design("a-optimal", exposure="sympson-hetter")),
+        ],
+        "No exposure control": [
+            point(label, design(method, exposure="none"))
+            for label, method in {
+                "Random": "random",
+                "b-match": "b-match",
+                "MSTR": "mstr",
+                "Refined MSTR": "mstr-refined",
+                "D-optimal": "d-optimal",
+                "A-optimal": "a-optimal",
+            }.items()
+        ],
+    }
+    subtitle = "30 items from 480, two dimensions, r_max 0.2. Down and to the left is better."
+    CHART.write_text(svg(frontier({"Balanced, by evenness": dial}, others, subtitle)))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (claims, banks, chart)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts), help="all three by default")
+    for name in parser.parse_args().parts:
+        parts[name]()
