@@ -69,10 +69,11 @@ def quantity(field: str, title: str | None, **options: object) -> Spec:
 def colour_by_name(names: Iterable[str]) -> Spec:
     """Colours the field `name` in the order given. One series needs no legend."""
     domain = list(names)
+    scheme = {"scheme": "viridis"} if len(domain) > len(COLOURS) else {}
     return {
         "field": "name",
         "type": "nominal",
-        "scale": {"domain": domain},
+        "scale": {"domain": domain, **scheme},
         "legend": {"title": None} if len(domain) > 1 else None,
     }
 

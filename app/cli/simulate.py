@@ -26,7 +26,12 @@ def simulate(
     bank: reading.BankFile,
     design: Annotated[
         list[Path],
-        typer.Option(exists=True, dir_okay=False, help="A JSON or TOML design. Repeat to compare."),
+        typer.Option(
+            exists=True,
+            dir_okay=False,
+            metavar="FILE",
+            help="A JSON or TOML design. Repeat to compare.",
+        ),
     ],
     vary: Annotated[
         list[str] | None,

@@ -120,6 +120,7 @@ def efficiency(length: int, method: str, count: int, seed: int) -> Floats:
 def table3(squares: Mapping[tuple[int, str], Floats]) -> Findings:
     rows: list[Row] = []
     ratios: dict[str, list[float]] = {method: [] for method in EFFICIENCY_METHODS}
+    totals = {key: np.zeros(2) for key in squares}
     for paper in published("lee_table3"):
         length, method = int(paper["length"]), paper["method"]
         theta = float(paper["theta1"]), float(paper["theta2"])
@@ -128,10 +129,16 @@ def table3(squares: Mapping[tuple[int, str], Floats]) -> Findings:
         labels: Row = {"length": length, "method": method, "theta1": theta[0], "theta2": theta[1]}
         rows.append(labels | {"mse": mse, "mse_se": f"{errors.std() / len(errors) ** 0.5:.3f}"})
         ratios[method].append(mse.ours / mse.published)
+        totals[length, method] += mse.ours, mse.published
     ranges = [f"{min(r):.2f} to {max(r):.2f} for {method}" for method, r in ratios.items()]
+    losses = [
+        "{:.2f} ({:.2f}) at {} items".format(*(totals[j, "proposed"] / totals[j, "traditional"]), j)
+        for j in LENGTHS
+    ]
     verdict = (
         f"The 8,296-item pool, with {len(errors):,} examinees at each ability. As a multiple of "
-        f"the published MSE, ours is {', '.join(ranges)}."
+        f"the published MSE, ours is {', '.join(ranges)}. As a multiple of the traditional "
+        f"method's MSE, the proposed method's is {', '.join(losses)}."
     )
     return Findings("lee_table3", "Lee, Ip and Fuh, Table 3: efficiency", verdict, rows)
 

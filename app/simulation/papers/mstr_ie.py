@@ -108,7 +108,7 @@ def table3(results: Mapping[Condition, Result], in_flight: int) -> Findings:
     ratios, highest = [], 0.0
     for condition, paper in published_table3().items():
         ours = {measure: getattr(results[condition].summary, measure) for measure in MEASURES}
-        figures = {m: Beside(ours[m], paper[m], 2 if m == "chi_square" else 3) for m in MEASURES}
+        figures = {m: Beside(ours[m], paper[m], 3 if m in ("bias", "mse") else 2) for m in MEASURES}
         differing = " ".join(disagreements(condition.method, ours, paper))
         rows.append(vars(condition) | figures | {"disagrees": differing})
         ratios.append([ours[measure] / paper[measure] for measure in ("mse", "chi_square")])
