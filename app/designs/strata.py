@@ -30,17 +30,23 @@ def override_strata(
     database: Database, caller: Caller, test_id: str, request: Placements
 ) -> StrataReport:
     stored = open_test(database, test_id)
-    with database.write() as connection:
-        window_number = lock_test(connection, test_id).window_number
-        if connection.scalar(select(sessions.c.id).where(sessions.c.test_id == test_id).limit(1)):
-            raise Conflict("A session has started, so the strata are fixed. Make a new test.")
+    with database.read() as connection:
+        _check_not_started(connection, test_id)
+        edition = connection.scalar(select(tests.c.edition).where(tests.c.id == test_id))
         strata = stored.strata(connection)
-        for index, place in _checked(stored.engine, request.items).items():
-            strata.stratum[index] = place.stratum
-            strata.substratum[index] = place.substratum or NO_SUBSTRATUM
-        test = AdaptiveTest(stored.engine.bank, stored.engine.design, strata)
-        save_strata(connection, test_id, test, initial_k(test))
-        reset_exposure(connection, stored, window_number)
+    for index, place in _checked(stored.engine, request.items).items():
+        strata.stratum[index] = place.stratum
+        strata.substratum[index] = place.substratum or NO_SUBSTRATUM
+    test = AdaptiveTest(stored.engine.bank, stored.engine.design, strata)
+    k = initial_k(test)  # it can take seconds, so no lock is held yet
+
+    with database.write() as connection:
+        locked = lock_test(connection, test_id)
+        _check_not_started(connection, test_id)
+        if locked.edition != edition:
+            raise Conflict("Someone else changed the test just now. Send the strata again.")
+        save_strata(connection, test_id, test, k)
+        reset_exposure(connection, stored, locked.window_number)
         changed = {"edition": tests.c.edition + 1, "notes": capacity_notes(test)}
         connection.execute(update(tests).where(tests.c.id == test_id).values(changed))
         record(connection, caller, "test.strata_overridden", test_id, items=len(request.items))
@@ -99,6 +105,11 @@ def capacity_notes(test: AdaptiveTest) -> list[str]:
     if len(notes) > _CELLS_NOTED:
         notes[_CELLS_NOTED:] = [f"{len(notes) - _CELLS_NOTED} more substrata are as thin."]
     return notes
+
+
+def _check_not_started(connection: Connection, test_id: str) -> None:
+    if connection.scalar(select(sessions.c.id).where(sessions.c.test_id == test_id).limit(1)):
+        raise Conflict("A session has started, so the strata are fixed. Make a new test.")
 
 
 def _checked(test: AdaptiveTest, places: list[Placement]) -> dict[int, Placement]:
