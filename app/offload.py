@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TypeVar, TypeVarTuple
 
-from anyio import to_process, to_thread
+from anyio import CapacityLimiter, to_process, to_thread
 from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
@@ -18,20 +18,25 @@ Args = TypeVarTuple("Args")
 SMALL_BODY_BYTES = 32_768
 
 
-async def offload(function: Callable[[*Args], T], *args: *Args, heavy: bool) -> T:
-    """When heavy, the function, its arguments and its result must all be picklable."""
+async def offload(
+    function: Callable[[*Args], T], *args: *Args, heavy: bool, turns: CapacityLimiter | None = None
+) -> T:
+    """When heavy, the function, its arguments and its result must all be picklable.
+
+    Work with its own `turns` waits for those, and leaves the shared threads and processes free.
+    """
     if heavy:
-        return await to_process.run_sync(_politely, function, *args)
-    return await to_thread.run_sync(function, *args)
+        return await to_process.run_sync(_politely, function, *args, limiter=turns)
+    return await to_thread.run_sync(function, *args, limiter=turns)
 
 
 def _politely(function: Callable[[*Args], T], *args: *Args) -> T:
-    _yield_to_delivery()
+    yield_to_delivery()
     return function(*args)
 
 
 @cache
-def _yield_to_delivery() -> None:
+def yield_to_delivery() -> None:
     threadpool_limits(1)
     if os.name == "posix":
         os.nice(10)

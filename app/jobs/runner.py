@@ -1,6 +1,6 @@
 """Each worker's thread that takes jobs from the queue, and watches a process run them.
 
-The thread does all the writing: a process at the lowest priority must never hold a lock.
+The thread does all the writing: a process at low priority must never hold a lock.
 """
 
 import multiprocessing
@@ -11,17 +11,16 @@ import time
 from multiprocessing.connection import Connection
 
 import structlog
-from threadpoolctl import threadpool_limits
 
 from app.db.database import OUTAGES, Database
 from app.errors import Problem
 from app.jobs import work
 from app.jobs.queue import Claim, claim_next
 from app.jobs.work import Products
+from app.offload import yield_to_delivery
 from app.settings import Settings
 
 MAX_HOURS = 6
-_LOWEST_PRIORITY = 19
 _PROGRESS_STEP = 0.001
 _LISTEN_SECONDS = 0.1
 
@@ -60,8 +59,6 @@ class Runner:
             with sender:
                 process.start()
             try:
-                if os.name == "posix" and process.pid:
-                    os.setpriority(os.PRIO_PROCESS, process.pid, _LOWEST_PRIORITY)
                 self._watch(claim, messages)
             except (EOFError, OSError):  # the process died
                 log.error("simulation_interrupted", simulation=claim.job_id)
@@ -102,7 +99,7 @@ def _work(claim: Claim, messages: Connection) -> None:
     """The job's own process. It sends its progress, and then its products or why there are none."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to the worker's children too
     threading.Thread(target=_exit_with_the_worker, daemon=True).start()
-    threadpool_limits(1)
+    yield_to_delivery()
     sent = 0.0
 
     def progress(share: float) -> None:

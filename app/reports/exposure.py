@@ -1,102 +1,166 @@
 """The exposure report of one test."""
 
-from collections.abc import Iterator
-from dataclasses import fields
-from operator import attrgetter
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
-from sqlalchemy import select
+import numpy as np
+from sqlalchemy import Connection, Subquery, case, select
 
 from app.db.database import Database
-from app.db.tables import tests
+from app.db.tables import item_exposure, sessions
 from app.designs.stored import open_test
 from app.designs.strata import placed_items
 from app.engine.adaptive_test import AdaptiveTest
-from app.engine.exposure import Exposure, ExposureSummary
+from app.engine.blueprint.attributes import Attributes
+from app.engine.exposure import ExposureSummary
+from app.engine.item import Attribute
 from app.engine.strata import cells
-from app.errors import NotFound
-from app.reports.schemas import ExposureQuery, ExposureReport, ItemExposure, StratumExposure
-from app.sessions.ledger import Ledger
-from app.spreadsheet import csv_text
+from app.errors import Invalid
+from app.reports.choice import HAS_ENDED, in_window, latest_window
+from app.reports.counts import Counts, recount, window_counts
+from app.reports.schemas import (
+    AttributeExposure,
+    ExposureQuery,
+    ExposureReport,
+    FieldTestExposure,
+    ItemExposure,
+    SegmentExposure,
+    StratumExposure,
+)
 
 
 def exposure_report(database: Database, test_id: str, query: ExposureQuery) -> ExposureReport:
     stored = open_test(database, test_id)
+    if (query.dimension or 1) > (dimensions := stored.engine.bank.dimensions):
+        raise Invalid(f"dimension can be at most {dimensions}, the number that the bank has.")
+    holders = _holders(stored.engine, query.attribute) if query.attribute else {}
     with database.read() as connection:
-        state = select(tests.c.revision, tests.c.window_number).where(tests.c.id == test_id)
-        revision, latest = connection.execute(state).one()
-        if (window := query.window or latest) > latest:
-            raise NotFound(f"The test has no window {window}; its latest is {latest}.")
-        test = stored.with_strata(connection)
-        ledger = Ledger(test_id, window, test)
-        ledger.catch_up(connection, revision)
-        exposure = ledger.exposure
-        exposure.withdrawn = stored.withdrawn(connection)
+        latest = latest_window(connection, test_id, query.window)
+        is_all = query.window == "all" or (query.window is None and query.is_limited)
+        window = query.window if isinstance(query.window, int) else None if is_all else latest
+        test, withdrawn = stored.with_strata(connection), stored.withdrawn(connection).tolist()
+        k = _k(connection, test_id, window or latest)
+        chosen = _chosen(test_id, window, query)
+        if query.is_limited or query.limits_ability:
+            counts = recount(connection, chosen, chosen.c.test_id)[test_id]
+        else:
+            counts = window_counts(connection, test_id, window)
+        segments = _segments(connection, chosen, test, query) if query.cut else []
 
-    r_max = test.design.exposure.r_max
-    served = exposure.served[: len(test.bank)]
-    items = _filtered(_items(test, exposure), query)
+    def counted(id_: str) -> tuple[int, int, float]:
+        return counts.served.get(id_, 0), counts.administered.get(id_, 0), counts.rate(id_)
+
+    items = [
+        ItemExposure(
+            place.id, place.stratum, place.substratum, *counted(place.id), k[place.id], out
+        )
+        for place, out in zip(placed_items(test), withdrawn, strict=False)
+    ]
+    valued = items if query.value is None else [items[i] for i in _having(holders, query)]
+    listed, total = query.listed(
+        item
+        for item in valued
+        if query.stratum in (None, item.stratum) and query.substratum in (None, item.substratum)
+    )
     return ExposureReport(
         test_id=test_id,
         window=window,
-        sessions_started=exposure.sessions_started,
-        sessions_ended=exposure.sessions_ended,
-        r_max=r_max,
-        **vars(ExposureSummary.of(served, exposure.sessions_started, r_max)),
-        relaxations=exposure.relaxations,
-        relaxations_by_rule=dict(exposure.relaxations_by_rule),
-        strata=_strata(test, exposure),
-        items=items[query.offset :][: query.limit],
-        total=len(items),
+        sessions_started=counts.sessions_started,
+        sessions_ended=counts.sessions_ended,
+        r_max=test.design.exposure.r_max,
+        **vars(summary_of(counts, test)),
+        relaxations=counts.relaxations,
+        relaxations_by_rule=dict(counts.relaxations_by_rule),
+        strata=[
+            StratumExposure(stratum, substratum or None, **_together(items, members))
+            for stratum, substratum in cells(test.design.selection.strata, dimensions)
+            if (members := test.strata.members(stratum, substratum).tolist())
+        ],
+        attributes=[
+            AttributeExposure(value, **_together(items, members))
+            for value, members in holders.items()
+        ],
+        segments=segments,
+        items=listed,
+        total=total,
+        field_test_items=[
+            FieldTestExposure(item.id, *counted(item.id), withdrawn[index])
+            for index, item in enumerate(test.pool[len(test.bank) :], start=len(test.bank))
+        ],
     )
 
 
-def as_csv(report: ExposureReport, table: str) -> Iterator[str]:
-    kind, rows = (
-        (StratumExposure, report.strata) if table == "strata" else (ItemExposure, report.items)
+def summary_of(counts: Counts, test: AdaptiveTest) -> ExposureSummary:
+    served = counts.served_from_bank(test)
+    return ExposureSummary.of(served, counts.sessions_started, test.design.exposure.r_max)
+
+
+def _k(connection: Connection, test_id: str, window: int) -> dict[str, float]:
+    query = select(item_exposure.c.item_id, item_exposure.c.k).where(
+        item_exposure.c.test_id == test_id, item_exposure.c.window_number == window
     )
-    header = [field.name for field in fields(kind)]
-    return csv_text(header, map(attrgetter(*header), rows))
+    return dict(connection.execute(query).all())
 
 
-def _items(test: AdaptiveTest, exposure: Exposure) -> list[ItemExposure]:
-    rates = exposure.served / max(exposure.sessions_started, 1)
-    columns = (exposure.served, exposure.administered, rates, exposure.k, exposure.withdrawn)
-    counts = zip(*(column[: len(test.bank)].tolist() for column in columns), strict=True)
-    return [
-        ItemExposure(place.id, place.stratum, place.substratum, *row)
-        for place, row in zip(placed_items(test), counts, strict=True)
-    ]
+def _chosen(test_id: str, window: int | None, query: ExposureQuery) -> Subquery:
+    theta = sessions.c.theta[(query.dimension or 1) - 1].as_float()
+    conditions = in_window(window)
+    if query.min_theta is not None:
+        conditions += [HAS_ENDED, theta >= query.min_theta]
+    if query.max_theta is not None:
+        conditions += [HAS_ENDED, theta < query.max_theta]
+    return query.sessions([test_id], *conditions)
 
 
-def _filtered(items: list[ItemExposure], query: ExposureQuery) -> list[ItemExposure]:
-    kept = [
-        item
-        for item in items
-        if query.min_rate <= item.exposure_rate <= query.max_rate
-        and query.stratum in (None, item.stratum)
-        and query.substratum in (None, item.substratum)
-    ]
-    if query.sort:
-        kept.sort(key=attrgetter(query.sort.lstrip("-")), reverse=query.sort.startswith("-"))
-    return kept
+def _segments(
+    connection: Connection, chosen: Subquery, test: AdaptiveTest, query: ExposureQuery
+) -> list[SegmentExposure]:
+    ended = select(chosen).where(chosen.c.ended_at.is_not(None)).subquery()
+    theta = ended.c.theta[(query.dimension or 1) - 1].as_float()
+    below = [(theta < cut, number) for number, cut in enumerate(query.cut)]
+    parts = recount(connection, ended, case(*below, else_=len(below)))
+    segments = []
+    for number, (low, high) in enumerate(pairwise([query.min_theta, *query.cut, query.max_theta])):
+        counts = parts[number]
+        served = counts.served_from_bank(test)
+        most = test.bank.ids[served.argmax()] if served.any() else None
+        summary = vars(summary_of(counts, test))
+        segments.append(SegmentExposure(low, high, counts.sessions_started, most, **summary))
+    return segments
 
 
-def _strata(test: AdaptiveTest, exposure: Exposure) -> list[StratumExposure]:
-    rows = []
-    for stratum, substratum in cells(test.design.selection.strata, test.bank.dimensions):
-        if (members := test.strata.members(stratum, substratum)).size:
-            served = exposure.served[members]
-            rates = served / max(exposure.sessions_started, 1)
-            rows.append(
-                StratumExposure(
-                    stratum=stratum,
-                    substratum=substratum or None,
-                    item_count=len(members),
-                    served=int(served.sum()),
-                    mean_exposure_rate=float(rates.mean()),
-                    max_exposure_rate=float(rates.max()),
-                    unused_share=float((served == 0).mean()),
-                    min_k=float(exposure.k[members].min()),
-                )
-            )
-    return rows
+def _holders(test: AdaptiveTest, attribute: str) -> dict[Attribute | None, list[int]]:
+    """The items that have each value, and under None those that have none."""
+    try:
+        found = Attributes(test.bank).holders(attribute)
+    except Invalid as problem:
+        raise Invalid(f"The attribute was refused: {problem}.") from None
+    holders: dict[Attribute | None, list[int]] = {v: rows.tolist() for v, rows in found.items()}
+    if lacking := np.delete(np.arange(len(test.bank)), np.concatenate([*found.values()])).tolist():
+        holders[None] = lacking
+    return holders
+
+
+def _having(holders: dict[Attribute | None, list[int]], query: ExposureQuery) -> list[int]:
+    """A URL has only text, so a value is known by the way that JSON writes it."""
+    by_text: dict[str, list[int]] = defaultdict(list)
+    for value, members in holders.items():
+        if value is not None:
+            by_text[value if isinstance(value, str) else str(value).lower()] += members
+    if query.value not in by_text:
+        raise Invalid.listing(f"No item has that {query.attribute}. Its values", list(by_text)[:50])
+    return sorted(by_text[query.value])
+
+
+def _together(items: list[ItemExposure], members: Sequence[int]) -> dict[str, Any]:
+    group = [items[index] for index in members]
+    return {
+        "item_count": len(group),
+        "served": sum(item.served for item in group),
+        "mean_exposure_rate": sum(item.exposure_rate for item in group) / len(group),
+        "max_exposure_rate": max(item.exposure_rate for item in group),
+        "unused_share": sum(not item.served for item in group) / len(group),
+        "min_k": min(item.k for item in group),
+    }

@@ -1,9 +1,15 @@
+"""The exposure report of one test: its options and its tables."""
+
 from dataclasses import dataclass
-from typing import Literal
+from itertools import pairwise
+from typing import ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from app.db.paging import MAX_COUNT, Query
+from app.engine.item import Attribute
+from app.reports.choice import WindowNumber
+from app.reports.listing import Listing
+from app.schema import Label
 
 SortKey = Literal[
     "id", "stratum", "served", "administered", "exposure_rate", "k",
@@ -11,22 +17,57 @@ SortKey = Literal[
 ]  # fmt: skip
 
 
-class ExposureQuery(Query):
-    """The filters and the paging choose the items listed. The summary is of the whole bank."""
+class ExposureQuery(Listing):
+    """The window, the period and the range of ability choose the sessions that are counted.
 
-    window: int | None = Field(default=None, ge=1, le=MAX_COUNT)
-    """The latest by default."""
+    The other filters and the paging choose the items listed. The summary is of the whole bank.
+    """
+
+    TABLE_OPTIONS: ClassVar[dict[str, set[str]]] = {
+        "items": Listing.TABLE_OPTIONS["items"] | {"stratum", "substratum", "attribute", "value"},
+        "attributes": {"attribute"},
+        "segments": {"cut"},
+    }
+
+    window: WindowNumber | Literal["all"] | None = None
+    """By default the latest, or all of them with `since`, `until` or `latest`."""
+    min_theta: float | None = None
+    """Only ended sessions whose final estimate is at least this."""
+    max_theta: float | None = None
+    """Only ended sessions whose final estimate is below this."""
+    cut: list[float] = Field(default_factory=list, max_length=20)
+    """Adds a summary for each ability segment between these estimates. Repeat it, rising."""
+    dimension: int | None = Field(default=None, ge=1)
+    """The one that `min_theta`, `max_theta` and `cut` speak of. The first by default."""
+    attribute: Label | None = None
+    """Adds a summary for each value of this item attribute."""
+    value: str | None = None
+    """Lists only the items that have this value of `attribute`."""
     stratum: int | None = Field(default=None, ge=1)
     substratum: int | None = Field(default=None, ge=1)
-    min_rate: float = Field(default=0, ge=0, le=1)
-    max_rate: float = Field(default=1, ge=0, le=1)
     sort: SortKey | None = None
     """A leading minus puts the largest first. The bank's own order by default."""
-    limit: int | None = Field(default=None, ge=0, le=MAX_COUNT)
-    offset: int = Field(default=0, ge=0, le=MAX_COUNT)
-    format: Literal["json", "csv"] = "json"
-    table: Literal["items", "strata"] = "items"
+    table: Literal["items", "strata", "attributes", "segments", "field_test_items"] = "items"
     """Which table the CSV holds."""
+
+    @model_validator(mode="after")
+    def _has_what_each_option_needs(self) -> Self:
+        if self.dimension and not (self.cut or self.limits_ability):
+            raise ValueError("dimension needs min_theta, max_theta or cut")
+        if not self.attribute and (self.value is not None or self.table == "attributes"):
+            raise ValueError("value and table=attributes need attribute")
+        if self.attribute and self.value is None and (self.format, self.table) == ("csv", "items"):
+            raise ValueError("in a CSV, attribute needs value or table=attributes")
+        if self.table == "segments" and not self.cut:
+            raise ValueError("table=segments needs cut")
+        edges = [edge for edge in (self.min_theta, *self.cut, self.max_theta) if edge is not None]
+        if any(low >= high for low, high in pairwise(edges)):
+            raise ValueError("min_theta, each cut and max_theta must rise in that order")
+        return self
+
+    @property
+    def limits_ability(self) -> bool:
+        return self.min_theta is not None or self.max_theta is not None
 
 
 @dataclass(slots=True)
@@ -43,6 +84,15 @@ class ItemExposure:
     withdrawn: bool
 
 
+@dataclass(slots=True)
+class FieldTestExposure:
+    id: str
+    served: int
+    administered: int
+    exposure_rate: float
+    withdrawn: bool
+
+
 @dataclass(frozen=True)
 class StratumExposure:
     stratum: int
@@ -56,11 +106,39 @@ class StratumExposure:
 
 
 @dataclass(frozen=True)
+class AttributeExposure:
+    """`value` is null for the items that lack the attribute."""
+
+    value: Attribute | None
+    item_count: int
+    served: int
+    mean_exposure_rate: float
+    max_exposure_rate: float
+    unused_share: float
+    min_k: float
+
+
+@dataclass(frozen=True)
+class SegmentExposure:
+    """Among the ended sessions whose final estimate is from `min_theta` up to `max_theta`."""
+
+    min_theta: float | None
+    max_theta: float | None
+    sessions: int
+    most_exposed_item: str | None
+    max_exposure_rate: float
+    overexposed_share: float
+    chi_square: float
+    overlap_rate: float
+    unused_share: float
+
+
+@dataclass(frozen=True)
 class ExposureReport:
-    """`total` counts the items that pass the filters."""
+    """`window` is null for all of them. `total` counts the items that pass the filters."""
 
     test_id: str
-    window: int
+    window: int | None
     sessions_started: int
     sessions_ended: int
     r_max: float
@@ -72,5 +150,8 @@ class ExposureReport:
     relaxations: int
     relaxations_by_rule: dict[str, int]
     strata: list[StratumExposure]
+    attributes: list[AttributeExposure]
+    segments: list[SegmentExposure]
     items: list[ItemExposure]
     total: int
+    field_test_items: list[FieldTestExposure]
