@@ -8,7 +8,7 @@ from scipy import sparse
 from app.engine.arrays import Bools, Floats, Ints
 from app.engine.blueprint import solver
 from app.engine.blueprint.rows import NO_RULE, Rows, first_of_each_kind
-from app.engine.blueprint.solver import Effort, Program
+from app.engine.blueprint.solver import Answer, Effort, Program
 
 # The solver's time grows quickly with the number of groups, so it is offered this many at first.
 _SHORTLIST = 48
@@ -29,8 +29,9 @@ class Completion:
         shortlist = _SHORTLIST
         while True:
             allowed = self._in_lightest_groups(shortlist)
-            items = self._exact_among(allowed, effort, gap, one_of)
-            if items or np.array_equal(allowed, self.allowed):
+            items, seconds = self._exact_among(allowed, effort, gap, one_of)
+            effort = replace(effort, seconds=effort.seconds - seconds)
+            if items or effort.seconds <= 0 or np.array_equal(allowed, self.allowed):
                 return items
             shortlist *= 16
 
@@ -49,8 +50,7 @@ class Completion:
             upper=np.append(program.upper, np.full(slacks, np.inf)),
             cost=np.append(program.cost, np.ones(slacks)),
         )
-        x = solver.solve(program, effort, gap=0.99).x
-        return None if x is None else items[x[: len(items)] > 0].tolist()
+        return _chosen(items, solver.solve(program, effort, gap=0.99))
 
     def program(self, items: Ints) -> Program:
         """Its columns are these items, then those served, then the groups of either."""
@@ -82,7 +82,7 @@ class Completion:
 
     def _exact_among(
         self, allowed: Bools, effort: Effort, gap: float, one_of: Bools | None
-    ) -> list[int] | None:
+    ) -> tuple[list[int] | None, float]:
         kind = self.rows.kind if one_of is None else 2 * self.rows.kind + one_of
         items = first_of_each_kind(allowed, kind, self.weight, self.count)
         program = self.program(items)
@@ -96,5 +96,9 @@ class Completion:
                 row_upper=np.append(program.row_upper, np.inf),
             )
         groups = len(program.cost) - len(items) - len(self.served)
-        x = solver.solve(program, effort, gap, branch_first=groups).x
-        return None if x is None else items[x[: len(items)] > 0].tolist()
+        answer = solver.solve(program, effort, gap, branch_first=groups)
+        return _chosen(items, answer), answer.seconds
+
+
+def _chosen(items: Ints, answer: Answer) -> list[int] | None:
+    return None if answer.x is None else items[answer.x[: len(items)] > 0].tolist()

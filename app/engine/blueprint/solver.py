@@ -66,8 +66,8 @@ def solve(program: Program, effort: Effort, gap: float, branch_first: int = 0) -
         return Answer(None, True, highs.getRunTime())
     x = _dive(highs, program, effort.linear_solves, gap, branch_first)
     seconds = highs.getRunTime()
-    if x is None and effort.nodes:
-        highs = _loaded(program, effort.seconds, whole=True)
+    if x is None and effort.nodes and seconds < effort.seconds:
+        highs = _loaded(program, effort.seconds - seconds, whole=True)
         highs.setOptionValue("mip_max_nodes", effort.nodes)
         highs.setOptionValue("mip_abs_gap", gap)
         highs.setOptionValue("mip_rel_gap", 0.0)
@@ -91,8 +91,10 @@ def _dive(
     first = len(program.cost) - branch_first
     path: list[tuple[int, float, bool]] = []  # column, rounded down, whether that is untried
     for _ in range(solves):
-        solved = highs.getModelStatus() == highspy.HighsModelStatus.kOptimal
-        if solved and highs.getObjectiveValue() <= cutoff:
+        status = highs.getModelStatus()
+        if status == highspy.HighsModelStatus.kTimeLimit:
+            return None
+        if status == highspy.HighsModelStatus.kOptimal and highs.getObjectiveValue() <= cutoff:
             x = _values(highs)
             fraction = np.where(np.abs(x - x.round()) > _TOLERANCE, x % 1, 0)
             if not fraction.any():
