@@ -14,6 +14,8 @@ from app.designs.schemas import NewTest, TestQuery
 from app.designs.service import create_test, list_tests
 from app.engine.arrays import Floats
 from app.engine.bank import Bank
+from app.jobs.schemas import NewSimulation
+from app.jobs.service import submit_job
 from app.sessions.commands import Advance, Start
 from app.sessions.delivery import Delivery
 from app.sessions.schemas import Answer, NewSession
@@ -41,6 +43,14 @@ _DESIGN = {
         ]
     },
 }
+_SIMULATION: dict[str, object] = {
+    "correlation": 0.3,
+    "compare": {
+        "balanced": _DESIGN | {"selection": {"method": "balanced"}},
+        "D-optimal, no control": _DESIGN
+        | {"selection": {"method": "d-optimal"}, "exposure": {"method": "none"}},
+    },
+}
 
 
 def ensure_demo(database: Database) -> str:
@@ -56,6 +66,7 @@ def ensure_demo(database: Database) -> str:
     request = NewTest.parse({"name": "Demo test", "bank_id": bank_id, "design": _DESIGN})
     test_id = create_test(database, OPERATOR, request).id
     asyncio.run(_examine(Delivery(database), test_id, load_bank(database, bank_id)))
+    submit_job(database, OPERATOR, test_id, NewSimulation.parse(_SIMULATION))
     return test_id
 
 

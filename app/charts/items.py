@@ -48,7 +48,7 @@ def strata_map(ids: Sequence[str], plane: Plane, strata: Strata, brush: bool) ->
     if brush:
         spec["params"] = [{"name": "box", "select": "interval"}]
     subtitle = "Each point is an item." + _sampling(len(ids))
-    return chart("Strata", subtitle, height=400, **spec)
+    return chart("Strata", subtitle, height=440, **spec)
 
 
 def item_map(ids: Sequence[str], parameters: Parameters) -> Spec:

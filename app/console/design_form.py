@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from app.console.formats import readable_json
 from app.engine.bank import Bank
 from app.engine.design import Design
 from app.errors import Invalid
@@ -52,7 +53,7 @@ def form_for(design: Design, bank: Bank) -> dict[str, str]:
         if isinstance(holder.get(leaf), int | float | str):
             form[name] = str(holder.pop(leaf)).removesuffix(".0")
     rest = {name: value for name, value in rest.items() if value != {}}
-    return form | {REST: orjson.dumps(rest, option=orjson.OPT_INDENT_2).decode() if rest else ""}
+    return form | {REST: readable_json(rest) if rest else ""}
 
 
 def _value(text: object) -> object:

@@ -19,6 +19,7 @@ from app.engine.exposure import Exposure
 from app.engine.selection.criteria import CRITERIA
 from app.engine.stopping import Goals
 from app.engine.strata import wanted_cells
+from app.sessions.schemas import ShownItem
 
 _STEPS_AT_ONCE = 16
 
@@ -43,12 +44,22 @@ class Story:
     charts: list[Spec]
 
 
-def story_of(test: AdaptiveTest, examinee: Cohort, bent: Sequence[Sequence[str]]) -> Story:
-    """`examinee` is a cohort of one, and `bent` has an entry for each item that it was shown."""
+def story_of(
+    test: AdaptiveTest,
+    examinee: Cohort,
+    bent: Sequence[Sequence[str]],
+    stored: Sequence[ShownItem] = (),
+) -> Story:
+    """`examinee` is a cohort of one, and `bent` has an entry for each item that it was shown.
+
+    The estimates that were `stored` with its answers stand in for those worked out again.
+    """
     items = examinee.items[0, : len(bent)].tolist()
     scores = [score for score in examinee.scores[0].tolist() if score != NONE]
     moments = _moments(test, examinee, len(scores))
     se = np.sqrt(np.diagonal(moments.covariance, axis1=1, axis2=2))
+    for shown in stored:
+        moments.theta[shown.position], se[shown.position] = shown.theta, shown.se
     picks = []
     for step, (item, merit) in enumerate(zip(items, _merits(test, moments), strict=False)):
         is_answered = step < len(scores)

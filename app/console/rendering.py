@@ -1,8 +1,7 @@
 """Pages from templates. Everything is escaped, so users' text stays text."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +12,7 @@ import orjson
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from app.console import wording
+from app.console import formats, wording
 from app.console.permissions import may
 
 ROOT = "/console"
@@ -55,26 +54,6 @@ def notice(request: Request, text: str, notes: Sequence[str] = (), secret: str =
     return page(request, "notice.html", text=text, notes=notes, secret=secret)
 
 
-def _fixed(value: float | None, places: int = 3) -> str:
-    return "–" if value is None else f"{value:z,.{places}f}".replace("-", "−")
-
-
-def _vector(values: Iterable[float] | None, places: int = 2) -> str:
-    return "–" if values is None else ", ".join(_fixed(value, places) for value in values)
-
-
-def _moment(at: datetime | None) -> str:
-    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC" if at else "–"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _readable_json(value: object) -> str:
-    return orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()
-
-
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("app.console"),
     autoescape=True,
@@ -85,12 +64,4 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.policies["json.dumps_function"] = lambda value, **_: orjson.dumps(value).decode()
 _TEMPLATES.globals.update(url=url, asset=partial(url, "static", v=_EDITION), wording=wording)
-_TEMPLATES.filters.update(
-    fixed=_fixed,
-    vector=_vector,
-    moment=_moment,
-    counted=_counted,
-    whole="{:,}".format,
-    percent="{:.1%}".format,
-    readable_json=_readable_json,
-)
+_TEMPLATES.filters.update(formats.FILTERS)

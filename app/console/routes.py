@@ -17,6 +17,8 @@ from app.console.permissions import like
 from app.console.routing import page_router
 from app.errors import NotFound
 
+FAMILIES = (entrance, exposure, banks, tests, strata, preview, simulations, sessions, admin)
+
 _elsewhere = page_router()
 
 
@@ -27,6 +29,6 @@ def refuse_unknown_page() -> Response:
 
 router = APIRouter()
 router.include_router(entrance.front_door)
-for family in (entrance, exposure, banks, tests, strata, preview, simulations, sessions, admin):
+for family in FAMILIES:
     router.include_router(family.router)
 router.include_router(_elsewhere)

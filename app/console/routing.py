@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
+from traceback import format_exception
 from typing import Annotated, TypeVar, TypeVarTuple
-from urllib.parse import urlsplit
 
 import structlog
 from anyio import from_thread, to_thread
@@ -96,7 +96,7 @@ def _refuse_other_sites(request: Request) -> None:
     if site := request.headers.get("sec-fetch-site"):
         is_ours = site == "same-origin"
     else:
-        is_ours = urlsplit(request.headers.get("origin", "")).netloc == request.url.netloc
+        is_ours = request.headers.get("origin", "").partition("://")[2] == request.url.netloc
     if not is_ours:
         raise Forbidden("This request did not come from the console's own pages. Nothing changed.")
 
@@ -107,5 +107,6 @@ def _error_page(request: Request, error: Exception) -> Response:
         return redirect(url("sign-in", next=None if wanted == ROOT else wanted))
     problem, _ = explain(error)
     if problem.status == HTTPStatus.INTERNAL_SERVER_ERROR:
-        log.error("page_failed", exc_info=error)
+        # As plain text, since a renderer that shows local variables would show keys.
+        log.error("page_failed", traceback="".join(format_exception(error)))
     return page(request, "error.html", problem.status, problem=problem)

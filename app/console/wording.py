@@ -11,8 +11,8 @@ class Term(NamedTuple):
 SELECTION = {
     "mstr": Term(
         "MSTR",
-        "Goes through strata of rising discrimination, and matches difficulty to the estimate in "
-        "each. It saves the sharpest items for last, and uses the bank evenly.",
+        "Takes the strata in turn, and matches difficulty to the estimate in each. It saves the "
+        "most telling items for last, and uses the bank evenly.",
     ),
     "balanced": Term(
         "Balanced",

@@ -47,6 +47,8 @@ class Counted(Query):
 
 
 class PageQuery(Counted, Listing):
+    since: None = None
+    until: None = None
     search: Label | None = None
     sort: SortKey = "-exposure_rate"
 
@@ -120,7 +122,8 @@ async def show_population(
 ) -> Response:
     context = await offload(test_context, database, test_id, heavy=False)
     report = await api.get_population(test_id, PopulationQuery(), database, desk)
-    show = partial(page, request, "tests/population.html", report=report, **context)
+    prior = {name: np.round(part, 5).tolist() for name, part in report.prior}
+    show = partial(page, request, "tests/population.html", report=report, prior=prior, **context)
     return await offload(show, heavy=False)
 
 

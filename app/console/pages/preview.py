@@ -13,7 +13,7 @@ from app.console.reasons import story_of
 from app.console.rendering import page
 from app.console.routing import asked, compute, page_router
 from app.db.database import Database
-from app.db.paging import MAX_COUNT, Query
+from app.db.paging import Query
 from app.designs.stored import open_test
 from app.engine.adaptive_test import AdaptiveTest
 from app.engine.bends import bent_rules
@@ -32,7 +32,7 @@ _Score = Annotated[int, Field(ge=0, lt=MAX_CATEGORIES)]
 
 
 class Attempt(Query):
-    seed: int = Field(ge=0, le=MAX_COUNT)
+    seed: int = Field(ge=0, lt=2**64)
     scores: Annotated[list[_Score], BeforeValidator(lambda text: text.split("."))] = Field([])
 
 

@@ -68,8 +68,9 @@ def _session_view(database: Database, caller: Caller, session_id: str) -> dict[s
     # An answer may have come in between the two reads.
     del session.scores[len(detail.responses) :]
     shown = [*detail.responses, *filter(None, [detail.unanswered])]
+    bent = [step.bent for step in shown]
     return {
         "session": detail,
-        "story": story_of(test, cohort_of([session], stored), [step.bent for step in shown]),
+        "story": story_of(test, cohort_of([session], stored), bent, detail.responses),
         "rescores": list_rescores(database, session_id),
     }

@@ -7,6 +7,7 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from app.access.roles import Caller
+from app.bankfiles.wording import counted
 from app.charts.items import strata_map, strata_plane
 from app.console.pages.tests import is_heavy, test_context
 from app.console.permissions import like, may
@@ -55,7 +56,7 @@ def move_items(
 ) -> Response:
     heavy = is_heavy(database, get_test(database, test_id))
     count = compute(_move, database, caller, test_id, form.parsed(Move), heavy=heavy)
-    return notice(request, f"Placed {count:,} {'item' if count == 1 else 'items'}.")
+    return notice(request, f"Placed {counted(count, 'item')}.")
 
 
 def _view(database: Database, test_id: str, editable: bool) -> dict[str, object]:

@@ -79,9 +79,14 @@ function prepare(root, chosenAddress) {
 }
 
 function replace(old, fresh) {
+  const hadFocus = old.contains(document.activeElement);
   document.adoptNode(fresh);
   old.replaceWith(fresh);
   prepare(fresh, old.dataset.load);
+  if (hadFocus) {
+    fresh.tabIndex = -1;
+    fresh.focus({ preventScroll: true });
+  }
   // What was there stands in until the new is loaded or drawn, so that nothing jumps.
   if (fresh.dataset.load) fresh.replaceChildren(...old.children);
   all(".plot", old).forEach((plot, index) => {
@@ -201,6 +206,8 @@ document.addEventListener("click", (event) => {
     button.closest("#notice")?.remove();
   }
 });
+
+addEventListener("pageshow", () => all("form").forEach((form) => (form.ariaBusy = null)));
 
 let width = innerWidth;
 let resizing;

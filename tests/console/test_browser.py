@@ -1,0 +1,195 @@
+"""The console in Chromium, against the real server."""
+
+import os
+import shutil
+
+import httpx2
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.console.pages import AWKWARD, MARKUP, awkward_items, finished
+from tests.support.api import SAMPLE_BANK, Api, admin_key
+from tests.support.server import serving
+
+TABLET = {"width": 768, "height": 1024}
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("needs Chromium on the PATH: apt-get install chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(scope="module")
+def api(browser, tmp_path_factory):
+    database_url = f"sqlite:///{tmp_path_factory.mktemp('console') / 'thetaline.db'}"
+    key = admin_key(database_url)
+    with (
+        serving(database_url) as server,
+        httpx2.Client(base_url=server.url, trust_env=False, timeout=30) as client,
+    ):
+        yield Api(client, key)
+
+
+@pytest.fixture
+def page(browser, api):
+    """Signed in by keyboard. Anything in the browser's log, or any outside request, is a fault."""
+    origin = str(api.client.base_url).rstrip("/")
+    with browser.new_context(base_url=origin) as context:
+        page = context.new_page()
+        page.faults = faults = []
+        page.on("console", lambda m: m.type in ("error", "warning") and faults.append(m.text))
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("request", lambda r: r.url.startswith(f"{origin}/") or faults.append(r.url))
+        page.goto("/")
+        expect(page.get_by_label("API key")).to_be_focused()
+        page.keyboard.insert_text(api.key)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+        yield page
+        assert faults == []
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=True).first.click()
+
+
+def expect_charts(page):
+    expect(page.locator(".plot").first).to_be_visible()
+    expect(page.locator(".plot:not(:has(svg))")).to_have_count(0)
+
+
+def test_from_signing_in_through_upload_design_simulation_and_delivery_to_exposure(page, api):
+    follow(page, "Banks")
+    follow(page, "Upload a bank")
+    page.get_by_label("Drop the bank’s file here").set_input_files(str(SAMPLE_BANK))
+    press(page, "1.7, normal")
+    expect(page.get_by_role("heading", name="480 items in 2 dimensions")).to_be_visible()
+    press(page, "Store this bank")
+    expect_charts(page)
+
+    follow(page, "Design a test")
+    page.get_by_label("Name", exact=True).fill("Spring")
+    page.get_by_label("Items", exact=True).fill("12")
+    press(page, "Check the design")
+    expect(page.get_by_text("This design can be delivered")).to_be_visible()
+    press(page, "Create the test")
+    expect(page.get_by_role("heading", name="Spring")).to_be_visible()
+    test = page.url.rpartition("/")[2]
+
+    follow(page, "Strata")
+    expect_charts(page)
+    before, box = api.get(f"/tests/{test}/strata"), page.locator(".plot svg").bounding_box()
+    page.mouse.move(box["x"] + 100, box["y"] + 40)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 180, box["y"] + 110, steps=3)
+    page.mouse.up()
+    expect(page.get_by_label("Slope 1 from")).not_to_be_empty()
+    press(page, "Move the items")
+    expect(page.locator("#notice")).to_contain_text("Placed")
+    assert api.get(f"/tests/{test}/strata")["cells"][0]["item_count"] > 120
+    assert before["cells"][0]["item_count"] == 120
+
+    follow(page, "Simulate")
+    page.get_by_label("Examinees", exact=True).fill("100")
+    page.get_by_label("Compare with").select_option("variation")
+    page.get_by_role("radio", name="Balanced Weighs").check()
+    page.get_by_label("Evenness").fill("2")
+    press(page, "Run the simulation")
+    expect(page.get_by_role("columnheader", name="variation")).to_be_visible()
+    expect_charts(page)
+
+    follow(page, "Try it")
+    press(page, "Right")
+    expect(page.get_by_role("button", name="Right")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Item 3 ·")).to_be_visible()
+
+    follow(page, "Exposure")
+    expect(page.get_by_text("Nobody has started this test")).to_be_visible()
+    delivery = api.as_role("delivery")
+    sessions = [delivery.take(test) for _ in range(5)]
+    expect(page.locator(".figures")).to_contain_text("Sessions 5 0 in progress")
+    expect_charts(page)
+    expect(page.get_by_role("region", name="Exposure by ability")).to_be_visible()
+    follow(page, "2")
+    expect(page.get_by_role("link", name="2", exact=True)).to_have_attribute("aria-current", "true")
+
+    most_seen = api.exposure(test, sort="-exposure_rate")["items"][0]["id"]
+    page.get_by_role("button", name=f"Withdraw {most_seen}").press("Enter")
+    page.keyboard.insert_text("posted online")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name=f"Reinstate {most_seen}")).to_be_visible()
+    bank = api.get(f"/tests/{test}")["bank_id"]
+    [withdrawal] = api.get(f"/banks/{bank}/withdrawals")["items"]
+    assert (withdrawal["item_id"], withdrawal["reason"]) == (most_seen, "posted online")
+
+    page.goto(f"/console/sessions/{sessions[0]['id']}")
+    expect_charts(page)
+
+
+def test_awkward_text_stays_text_in_charts_and_fits_a_tablet(page, api):
+    page.set_viewport_size(TABLET)
+    long_name = MARKUP + "W" * 120
+    bank = api.bank(awkward_items(len(AWKWARD), 5), name=long_name)
+    design = {"length": 4, "exposure": {"r_max": 0.9}}
+    test = api.post("/tests", {"name": long_name, "bank_id": bank, "design": design})["id"]
+    session = api.take(test, examinee_id=long_name)["id"]
+    compared = {"examinees": 30, "compare": dict.fromkeys([MARKUP, "__proto__"], design)}
+    job = finished(api, api.post(f"/tests/{test}/simulations", compared)["id"])["id"]
+
+    def visit(path):
+        page.goto(f"/console/{path}")
+        expect_charts(page)
+        assert page.evaluate("document.documentElement.scrollWidth") <= TABLET["width"], path
+        assert page.locator("#planted").count() == 0, path
+
+    for path in (f"sessions/{session}", f"tests/{test}/exposure", f"simulations/{job}"):
+        visit(path)
+    assert "__proto__" in page.locator(".plot").first.text_content()
+    assert "</script><img" in page.locator(".plot").first.text_content()
+
+    visit(f"banks/{bank}")
+    tooltips = []
+    for point in page.locator(".plot").last.locator(".mark-symbol path").all():
+        point.dispatch_event("pointermove")
+        tooltips.append(page.locator("#tooltip").text_content().partition("\n")[0])
+    assert tooltips == [f"Item: {id_}" for id_ in AWKWARD]
+    follow(page, "..")
+    expect(page.get_by_role("heading", level=1)).to_have_text("..")
+    assert page.evaluate("window.hit") is None
+
+
+def test_a_refusal_appears_in_its_form_and_keeps_what_was_typed(page, api):
+    page.goto(f"/console/tests/new?bank_id={api.bank(awkward_items(20, 1))}")
+    page.get_by_label("Name", exact=True).fill("Too long")
+    press(page, "Create the test")
+    expect(page.get_by_role("alert")).to_contain_text("the bank has only 20 items")
+    expect(page.get_by_label("Name", exact=True)).to_have_value("Too long")
+    assert "422" in page.faults.pop()
+
+
+def test_a_new_key_is_shown_once_and_revoking_ones_own_signs_one_out(page, api):
+    follow(page, "Keys")
+    page.get_by_label("Name", exact=True).fill("deputy")
+    page.get_by_label("Role").select_option("admin")
+    press(page, "Make a key")
+    key = page.locator(".secret").text_content()
+    page.reload()
+    assert key not in page.content()
+
+    press(page, "Sign out")
+    page.get_by_label("API key").fill(key)
+    press(page, "Sign in")
+    follow(page, "Keys")
+    page.on("dialog", lambda dialog: dialog.accept())
+    press(page, "Revoke deputy")
+    expect(page.get_by_label("API key")).to_be_visible()

@@ -1,0 +1,202 @@
+import re
+
+import numpy as np
+import pytest
+
+from app.bankfiles import ReadingOptions, read_bank
+from app.console.design_form import design_from, form_for
+from app.engine.design import Design
+from tests.console.pages import AWKWARD, MARKUP, Console, Page, awkward_items, finished
+from tests.support.api import SAMPLE_BANK, item, ladder
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 5])
+def test_every_link_leads_to_a_page_where_users_text_is_only_text(console, dimensions):
+    api = console.api
+    bank = api.bank(awkward_items(40, dimensions), name=MARKUP)
+    design = {
+        "length": 8,
+        "field_test": {"items": [{"id": f"trial {MARKUP}"}], "count": 1},
+        "reporting": {"scales": [{"name": MARKUP, "weights": [1] * dimensions}]},
+    }
+    test = api.post("/tests", {"name": MARKUP, "bank_id": bank, "design": design})["id"]
+    session = api.take(test, examinee_id=MARKUP)["id"]
+    api.start(test)
+    api.post(f"/sessions/{session}/rescores", {"reason": MARKUP})
+    api.post(f"/banks/{bank}/withdrawals", {"item_id": "q0", "reason": MARKUP})
+    api.post("/keys", {"name": MARKUP, "role": "delivery"})
+    if dimensions == 2:
+        compared = {"examinees": 20, "compare": {MARKUP: {"length": 4}}}
+        job = api.post(f"/tests/{test}/simulations", compared)
+        assert finished(api, job["id"])["status"] == "completed"
+
+    waiting, kinds = ["/console"], set()
+    while waiting:
+        address = waiting.pop()
+        # One page of each kind, and all those of the awkward items.
+        kind = re.sub(r"=(?!$)[\w-]*(?=&|#|$)", "=", address)
+        if kind in kinds or address.endswith("population"):
+            continue
+        kinds.add(kind)
+        response = console.client.get(address)
+        assert response.status_code == 200, address
+        if "content-disposition" in response.headers:
+            continue
+        page = Page(response)
+        for tag, attributes in page.elements:
+            assert tag != "b", address
+            assert not {"onerror", "style"} & attributes.keys(), address
+            link = attributes.get("data-load") or (tag == "a" and attributes["href"])
+            if link and link.startswith("/console"):
+                waiting.append(link)
+    assert len(kinds) > 35
+
+
+def test_an_item_is_found_by_any_id_or_attribute(console):
+    bank = console.api.bank(awkward_items(20, 1))
+    for id_ in AWKWARD:
+        assert id_.strip() in console.get(f"/banks/{bank}/item", item_id=id_).text
+    assert len(console.get(f"/banks/{bank}", search="GEOM").tables["Items"]) == 10
+    assert [row[0] for row in console.get(f"/banks/{bank}", search="/../").tables["Items"]] == [
+        "a/b/../c"
+    ]
+    assert "No item matches" in console.get(f"/banks/{bank}", search="zebra").text
+
+
+def test_an_empty_service_says_what_to_do_first(console):
+    assert "Upload a bank" in console.get("").text
+    assert "A test needs a bank" in console.get("/tests/new").text
+    for path in ("/banks", "/tests", "/sessions"):
+        assert " yet" in console.get(path).text
+
+
+def test_a_wrong_address_gets_a_page_that_says_why(console):
+    test = console.api.test(console.api.bank(ladder(20)), length=4)
+    for path in ("/banks/x", "/tests/x/exposure", "/sessions/x", "/simulations/x", "/a/b"):
+        console.get(path, status=404)
+    assert "no window 9" in console.get(f"/tests/{test}/exposure", 404, window=9).text
+    assert "sort" in console.get(f"/tests/{test}/exposure", 422, sort="colour").text
+    assert "must be 0 or 1" in console.get(f"/tests/{test}/try", 422, scores="1.7").text
+    assert "Too few sessions" in console.get(f"/tests/{test}/population", 409).text
+
+
+def test_curves_and_information_follow_the_model(console):
+    bank = console.api.bank([item("easy", a=1.5, b=-1, lower=0.2), item("hard", a=2, b=1)])
+
+    def curve(chart):
+        return np.array([(row["theta"], row["value"]) for row in chart["data"]["values"]]).T
+
+    def three_pl(theta, a, b, c):
+        p = c + (1 - c) / (1 + np.exp(-a * (theta - b)))
+        return p, a**2 * (1 - p) / p * ((p - c) / (1 - c)) ** 2
+
+    (theta, chance), (_, information) = map(
+        curve, console.get(f"/banks/{bank}/item", item_id="easy").charts
+    )
+    np.testing.assert_allclose([chance, information], three_pl(theta, 1.5, -1, 0.2))
+    total = three_pl(theta, 1.5, -1, 0.2)[1] + three_pl(theta, 2, 1, 0)[1]
+    np.testing.assert_allclose(curve(console.get(f"/banks/{bank}").charts[0])[1], total)
+
+
+def test_a_dry_run_asks_what_is_open_names_bad_rows_and_stores_nothing(console):
+    def read(text, **options):
+        files = {"file": ("bank.csv", text)}
+        return console.post("/banks", {"dry_run": "true", **options}, files=files)
+
+    good = "id,a,b,topic\nq1,1.2,0.5,sums\nq2,0.8,-1,shapes\n"
+    buttons = read(good).attributes("button")
+    assert [b["value"] for b in buttons if b.get("data-sets") == "scale"] == ["1", "1.7", "1.702"]
+    preview = read(good, scale="1.7")
+    assert [row[0] for row in preview.tables["How each column was read"]] == good.split()[0].split(
+        ","
+    )
+    assert preview.tables["Items"][0][2:4] == ["2.04", "−1.02"]
+    refused = read(good + "q3,steep,0,sums\nq4,1,hard,sums\n", scale="1")
+    assert len(refused.attributes("li")) == 2
+    assert "steep" in refused.text
+    assert console.api.get("/banks")["total"] == 0
+
+
+def test_the_form_and_its_json_make_one_design(console):
+    form = {
+        "name": "Spring",
+        "bank_id": console.api.bank(awkward_items(60, 1)),
+        "length": "6",
+        "selection.method": "d-optimal",
+        "exposure.method": "",
+        "exposure.r_max": "0.5",
+        "json": '{"exposure": {"backstop": false}, "avoid_repeats": false}',
+    }
+    assert "can be delivered" in console.post("/tests", form | {"dry_run": "true"}).text
+    assert "at most 30" in console.post("/tests", form | {"length": "31"}, 422).text
+    assert "line 1, column 2" in console.post("/tests", form | {"json": "{]"}, 422).text
+    assert "length" in console.post("/tests", form | {"length": "nan"}, 422).text
+    assert console.api.get("/tests")["total"] == 0
+    design = console.api.get(console.post("/tests", form).path.removeprefix("/console"))["design"]
+    assert design["exposure"] == {"method": "eligibility", "r_max": 0.5, "backstop": False}
+    assert (design["selection"]["method"], design["avoid_repeats"]) == ("d-optimal", False)
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        {},
+        {"selection": {"strata": 5, "random_start": 0}, "exposure": {"method": "none"}},
+        {"selection": {"method": "balanced", "evenness": 2.5}},
+        {"selection": {"method": "mstr-refined"}, "stopping": {"se": [0.3, 0.4], "min_length": 5}},
+        {"estimation": {"prior": {"mean": [1, 0]}}, "reporting": {"hide_interim": True}},
+        {"blueprint": [{"where": {"id": "I001"}, "max": 0}], "avoid_repeats": False},
+    ],
+)
+def test_a_copied_design_keeps_its_choices_and_follows_a_new_length(chosen):
+    bank = read_bank(SAMPLE_BANK.read_bytes(), "bank.csv", ReadingOptions(scale=1.7)).bank
+    form = form_for(Design.parse({"length": 30, **chosen}).resolved(bank), bank)
+    for length in (30, 20):
+        copy = design_from(form | {"length": str(length)}).resolved(bank)
+        wanted = Design.parse({"length": length, **chosen}).resolved(bank)
+        assert copy.model_dump() == wanted.model_dump()
+
+
+def test_items_move_between_strata_by_id_or_by_box_until_a_session_starts(console):
+    api, items = console.api, awkward_items(40, 2)
+    test = api.test(api.bank(items), length=4)
+    path = f"/tests/{test}/strata"
+    before = api.get(path)["items"]
+    console.post(path, {"ids": "\r\n".join(AWKWARD), "x_min": 1.5, "y_max": 1, "cell": "3/2"})
+    boxed = {each["id"] for each in items if each["slopes"][0] >= 1.5 and each["slopes"][1] <= 1}
+    assert boxed - set(AWKWARD)
+    assert api.get(path)["items"] == [
+        place | {"stratum": 3, "substratum": 2} if place["id"] in {*boxed, *AWKWARD} else place
+        for place in before
+    ]
+    assert "No item was chosen" in console.post(path, {"cell": "1/0"}, 422).text
+    api.start(test)
+    assert "Move the items" not in console.get(path).text
+    console.post(path, {"ids": "q1", "cell": "1/0"}, 409)
+
+
+def test_the_exposure_page_and_its_csv_agree_with_the_api(api):
+    console, bank = Console(api), api.bank(ladder(20))
+    test = api.test(bank, length=4)
+    for _ in range(6):
+        api.take(test)
+    report, page = api.exposure(test, sort="-exposure_rate"), console.get("")
+    assert page.path == f"/console/tests/{test}/exposure"
+    assert f"Highest rate {report['max_exposure_rate']:.3f}" in page.text
+    assert [(row[0], row[2]) for row in page.tables["Exposure by item"]] == [
+        (each["id"], str(each["served"])) for each in report["items"]
+    ]
+    by_ability = console.get(f"/tests/{test}/exposure/ability").tables["Exposure by ability"]
+    assert sum(int(row[1]) for row in by_ability) == 6
+    download = api.client.get(f"/console/tests/{test}/exposure.csv")
+    assert download.text == api.request("GET", f"/tests/{test}/exposure?format=csv").text
+
+
+def test_a_session_is_found_by_its_own_id_or_its_examinees(console):
+    test = console.api.test(console.api.bank(ladder(20)), length=4)
+    session = console.api.start(test, examinee_id="a/b")["id"]
+    console.api.start(test, examinee_id="other")
+    assert [row[0] for row in console.get("/sessions", examinee_id="a/b").tables["Sessions"]] == [
+        "a/b"
+    ]
+    assert console.get("/sessions", examinee_id=session).path == f"/console/sessions/{session}"
