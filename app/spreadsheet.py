@@ -25,7 +25,7 @@ def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterato
     # With LF alone as its ending, the writer would leave a carriage return in a cell unquoted.
     writer = csv.writer(buffer, lineterminator="\r\n")
     for row in chain([header], rows):
-        writer.writerow([guarded(cell) if isinstance(cell, str) else cell for cell in row])
+        writer.writerow(map(_cell, row))
         buffer.seek(buffer.tell() - 2)
         buffer.write("\n")
         buffer.truncate()
@@ -35,3 +35,11 @@ def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterato
             buffer.truncate()
     if buffer.tell():
         yield buffer.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return guarded(value)
+    if isinstance(value, bool):
+        return "TRUE" if value else "FALSE"  # R takes Python's spelling for text
+    return value
