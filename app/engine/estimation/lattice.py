@@ -101,7 +101,8 @@ class Lattice:
         missing = first[~self._filled[rows[first]]]
         for part in chunks(len(missing), self.size, 30_000):
             new = missing[part]
-            z = self.parameters.slopes[items[new]] @ self.nodes
+            # Not `@`: BLAS rounds by the batch's shape, so a row would depend on who asked first.
+            z = np.einsum("nd,dg->ng", self.parameters.slopes[items[new]], self.nodes)
             logs = self.parameters.log_probability(items[new, None], scores[new, None], z)
             self._table[rows[new]] = logs
             self._filled[rows[new]] = True
