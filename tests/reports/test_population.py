@@ -1,0 +1,103 @@
+import asyncio
+
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+
+from app.access.roles import OPERATOR
+from app.db.database import Database
+from app.engine.bank import Bank
+from app.engine.estimation import Prior, Responses
+from app.engine.item import Item
+from app.reports.marginal_likelihood import fit_population
+from app.reports.population import PopulationQuery, population_report
+from app.sessions.commands import Advance, Start
+from app.sessions.delivery import Delivery
+from app.sessions.schemas import Answer, NewSession
+from tests.support.api import chance, ladder, refusal, sample_parameters
+
+
+async def take_together(database, test_id, abilities, rng):
+    delivery, parameters = Delivery(database), sample_parameters()
+
+    async def take(theta, draws):
+        step = await delivery.submit(Start(OPERATOR, NewSession(test_id=test_id), None))
+        while item := step.item:
+            right = chance(parameters[item.id], theta) if item.id in parameters else 0
+            answer = Answer(item_id=item.id, score=int(draws[item.position] < right))
+            step = await delivery.submit(Advance(OPERATOR, step.id, answer))
+        return step.estimate.theta
+
+    estimates = await asyncio.gather(*map(take, abilities, rng.random((len(abilities), 30))))
+    await delivery.close()
+    return np.array(estimates)
+
+
+def test_the_population_is_recovered_from_sessions_run_under_another_prior(quick_api, sqlite_url):
+    api, rng, database = quick_api, np.random.default_rng(4), Database(sqlite_url)
+    bank_id, trial = api.sample_bank(), {"items": [{"id": "trial"}], "count": 1}
+    test_id = api.test(bank_id, length=16, selection={"method": "d-optimal"}, field_test=trial)
+    mean, covariance = [0.6, -0.4], [[1, 0.8], [0.8, 1]]
+    abilities = rng.multivariate_normal(mean, covariance, 1000)
+    estimates = asyncio.run(take_together(database, test_id, abilities, rng))
+    api.post(f"/sessions/{api.start(test_id)['id']}/finish")
+    api.start(test_id)
+
+    report = api.get(f"/tests/{test_id}/population")
+
+    assert (report["sessions_ended"], report["sessions_used"]) == (1001, 1000)
+    assert (report["converged"], report["notes"]) == (True, [])
+    assert report["prior"]["mean"] == pytest.approx(mean, abs=0.1)
+    assert np.array(report["prior"]["covariance"]) == pytest.approx(np.array(covariance), abs=0.15)
+    assert report["correlation"][0][1] == pytest.approx(0.8, abs=0.06)
+    # The estimates' own correlation would not do.
+    assert np.corrcoef(estimates.T)[0, 1] < 0.7
+    next_test = api.test(bank_id, length=5, estimation={"prior": report["prior"]})
+    assert api.start(next_test)["estimate"]["theta"] == pytest.approx(report["prior"]["mean"])
+
+    sampled = population_report(database, test_id, PopulationQuery(sample=100))
+    assert sampled.sessions_used == 100
+    assert any("Wait for more sessions" in note for note in sampled.notes)
+    few = api.request("GET", f"/tests/{test_id}/population?latest=40")
+    assert "needs 100 that ended with a scored answer, and has 39" in refusal(few, 409)
+
+
+def test_too_few_sessions_are_refused_with_the_number_needed(programme):
+    response = programme.api.request("GET", f"/tests/{programme.test_id}/population")
+    assert "Too few sessions: the estimate needs 100" in refusal(response, 409)
+
+
+def fitted(items, scores):
+    responses = Responses(np.broadcast_to(np.arange(len(items)), scores.shape), scores)
+    parameters = Bank([Item(**each) for each in items]).parameters
+    return fit_population(parameters, responses, Prior.standard(1))
+
+
+def test_the_fit_and_its_errors_are_those_of_a_direct_search_of_the_likelihood():
+    rng, items = np.random.default_rng(1), ladder(5)
+    slopes, intercepts = (
+        np.array([i[name][0] for i in items]) for name in ("slopes", "intercepts")
+    )
+    chances = special.expit(rng.normal(0.7, 1.4, (3000, 1)) * slopes + intercepts)
+    scores = (rng.random(chances.shape) < chances).astype(int)
+    nodes = np.linspace(-12, 12, 301)
+    z = nodes[:, None] * slopes + intercepts
+    likelihood = np.exp(scores @ special.log_expit(z).T + (1 - scores) @ special.log_expit(-z).T)
+
+    def cost(x):
+        return -np.log(likelihood @ stats.norm.pdf(nodes, x[0], np.sqrt(x[1]))).sum()
+
+    best = optimize.minimize(cost, [0, 1], method="Nelder-Mead").x
+    slope = lambda x: optimize.approx_fprime(x, cost, 1e-4)  # noqa: E731
+    errors = np.sqrt(np.linalg.inv(optimize.approx_fprime(best, slope, 1e-3)).diagonal())
+
+    fit = fitted(items, scores)
+
+    assert fit.converged
+    assert [*fit.population.mean, *fit.population.covariance[0]] == pytest.approx(best, abs=0.005)
+    assert [*fit.mean_se, *fit.covariance_se[0]] == pytest.approx(errors, rel=0.05)
+
+
+@pytest.mark.parametrize("pattern", [[1, 1, 1, 1], [1, 1, 0, 0]])
+def test_answers_that_are_all_alike_give_no_settled_estimate(pattern):
+    assert not fitted(ladder(4), np.tile(pattern, (100, 1))).converged
