@@ -6,11 +6,14 @@ Here the prices are a function of the exposure counts, so there is nothing more 
 and prices are in units of a typical item's gain. docs/balanced.md has the formulas.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from app.engine.arrays import Bools, Floats
 from app.engine.cohort import Cohort
 from app.engine.design import Design
+from app.engine.estimation import Estimator, Priors
 from app.engine.exposure import Exposure
 from app.engine.parameters import Parameters
 from app.engine.selection.information import Information
@@ -39,18 +42,22 @@ class Balanced:
         self._slopes = parameters.slopes
         near_centre = np.array([[-1.0], [0.0], [1.0]]) - parameters.mean_intercept
         self._typical_weights: Floats = parameters.information(near_centre).mean(axis=0)
+        # At a wild early ML estimate every gain is near 0, and price alone would choose the items.
+        self._steadier: Estimator | None = None
+        if design.estimation.method in ("mle", "wle"):
+            mode = design.estimation.model_copy(update={"method": "map"})
+            self._steadier = Estimator(parameters, mode)
 
     def __call__(self, cohort: Cohort, exposure: Exposure) -> Floats:
         size = len(self._slopes)
         served, given = exposure.served[:size].astype(float), exposure.administered[:size].sum()
-        mean_length = (given + self._design.length) / (exposure.sessions_ended + 1)
-        length = max(mean_length, self._design.stopping.min_length)
+        typical = self._typical_information(served)
+        length = self._usual_length(typical, given, exposure.sessions_ended)
         # An open session counts by how far it has got. Otherwise examinees who start together
         # would spend the whole quota of the best items on their opening positions.
         sessions = exposure.sessions_ended + (served.sum() - given) / length
         work_to_come = max(1 - sessions / max(exposure.sessions_started, 1), 0)
 
-        typical = self._typical_information(served)
         typical_end = self._information.with_added(self._prior, length * typical)
         unit = max(np.trace(typical_end @ typical @ typical_end), np.finfo(float).tiny)
         merit = self._gain(cohort, typical, length)
@@ -69,6 +76,9 @@ class Balanced:
         typical. The numerator is the item's effect on the final error, trace E. The denominator
         marks down steep items while the estimate may still be far from where they measure.
         """
+        if self._steadier:
+            priors = Priors(cohort.prior_mean, cohort.prior_covariance)
+            cohort = replace(cohort, theta=self._steadier.estimate(cohort.responses, priors).theta)
         information = self._information
         now = information.inverse(cohort, use_prior=True)
         to_come = np.maximum(length - cohort.answered - 1, 0)[:, None, None] * typical
@@ -81,6 +91,15 @@ class Balanced:
         weights = self._typical_weights * use / use.sum()
         typical: Floats = (self._slopes.T * weights) @ self._slopes * self._kept
         return typical
+
+    def _usual_length(self, typical: Floats, given: int, ended: int) -> float:
+        """The mean length so far; at first, how many typical items would reach the precision."""
+        stopping, longest = self._design.stopping, self._design.length
+        if ended or stopping.se is None:
+            return max(given / ended if ended else longest, stopping.min_length)
+        lengths = np.arange(stopping.min_length, longest)[:, None, None]
+        variances = self._information.with_added(self._prior, lengths * typical).diagonal(0, 1, 2)
+        return stopping.min_length + int((variances > np.square(stopping.se)).any(axis=1).sum())
 
     def _overuse(self, served: Floats, withdrawn: Bools) -> Floats | float:
         """The price of uneven use, (B,), in proportion to each item's count.
