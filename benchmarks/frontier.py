@@ -123,34 +123,31 @@ def banks():
 
 
 def chart():
-    def point(label, design):
-        mse, chi_square, highest, _ = over_banks(2, design).mean(axis=0)
-        print(
-            f"  {label:34} MSE {mse:.4f}  χ² {chi_square:5.1f}  highest {highest:.3f}", flush=True
-        )
+    def point(label, method, exposure=None, **options):
+        mse, chi_square, highest, _ = over_banks(2, design(method, 30, exposure, **options)).mean(0)
+        name = f"{method}, {exposure or label}"
+        print(f"  {name:34} MSE {mse:.4f}  χ² {chi_square:5.1f}  highest {highest:.3f}", flush=True)
         return FrontierPoint(label, chi_square, mse)
 
-    dial = [point(f"{e:g}", design("balanced", evenness=e)) for e in (0, 0.1, 0.3, 1, 3, 10, 100)]
+    dial = [point(f"{e:g}", "balanced", evenness=e) for e in (0, 0.1, 0.3, 1, 3, 10, 100)]
+    # Points that fall together share a label.
     others = {
         "Eligibility": [
-            point("MSTR-IE", design("mstr")),
-            point("D-optimal", design("d-optimal")),
-            point("A-optimal", design("a-optimal")),
+            point("MSTR-IE and MSTR", "mstr", "eligibility"),
+            point("D- and A-optimal, under either control", "d-optimal", "eligibility"),
+            point("", "a-optimal", "eligibility"),
         ],
         "Sympson–Hetter": [
-            point("D-optimal", design("d-optimal", exposure="sympson-hetter")),
-            point("A-optimal", design("a-optimal", exposure="sympson-hetter")),
+            point("", "d-optimal", "sympson-hetter"),
+            point("", "a-optimal", "sympson-hetter"),
         ],
         "No exposure control": [
-            point(label, design(method, exposure="none"))
-            for label, method in {
-                "Random": "random",
-                "b-match": "b-match",
-                "MSTR": "mstr",
-                "Refined MSTR": "mstr-refined",
-                "D-optimal": "d-optimal",
-                "A-optimal": "a-optimal",
-            }.items()
+            point("Random", "random", "none"),
+            point("b-match", "b-match", "none"),
+            point("", "mstr", "none"),
+            point("Refined MSTR", "mstr-refined", "none"),
+            point("D-optimal", "d-optimal", "none"),
+            point("A-optimal", "a-optimal", "none"),
         ],
     }
     subtitle = "30 items from 480, two dimensions, r_max 0.2. Down and to the left is better."

@@ -26,6 +26,8 @@ def frontier(
     ]
     joined = [{"filter": "datum.joined"}]
     colour = {"color": colour_by_name([*dial, *others])}
+    # Open shapes stay visible where points coincide.
+    shape = {"shape": colour["color"]}
     text = {"type": "text", "color": INK, "fontSize": 11}
     label = {"text": {"field": "label"}}
     return chart(
@@ -38,22 +40,22 @@ def frontier(
             "x": quantity(
                 "chi_square",
                 "χ² of exposure rates (lower is more even)",
-                scale={"type": "symlog", "constant": 2, "nice": False, "padding": 10},
-                axis={"values": [0, 1, 2, 5, 10, 20, 50, 100, 200]},
+                scale={"type": "symlog", "constant": 2, "nice": False, "padding": 16},
+                axis={"values": [0, 1, 2, 5, 10, 20, 50, 100, 200], "tickCount": 20},
             ),
             "y": quantity("mse", "MSE", scale={"zero": False}),
         },
         layer=[
             {"transform": joined, "mark": "line", "encoding": colour},
-            {"mark": {"type": "circle", "size": 70, "opacity": 1}, "encoding": colour},
+            {"mark": {"type": "point", "size": 80, "opacity": 1}, "encoding": colour | shape},
             {
                 "transform": joined,
-                "mark": text | {"align": "right", "dx": -6, "dy": 11},
+                "mark": text | {"align": "right", "dx": -5, "dy": 13},
                 "encoding": label,
             },
             {
                 "transform": [{"filter": "!datum.joined"}],
-                "mark": text | {"align": "left", "dx": 8, "dy": -2},
+                "mark": text | {"align": "left", "dx": 12, "dy": -2},
                 "encoding": label,
             },
         ],

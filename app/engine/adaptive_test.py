@@ -114,8 +114,9 @@ class AdaptiveTest:
         for row in np.flatnonzero(trial).tolist():
             picks.items[row] = self._serve_field_test(cohort, row, exposure)
         scored = np.flatnonzero(~trial)
-        for start in range(0, len(scored), _PICKS_AT_ONCE):
-            rows = scored[start : start + _PICKS_AT_ONCE]
+        while scored.size:
+            at_once = self._picks_at_once(exposure)
+            rows, scored = scored[:at_once], scored[at_once:]
             group = cohort if len(rows) == len(cohort) else cohort[rows]
             picks.items[rows], picks.costs[rows] = self._picker.pick(group, exposure)
             cohort.plans[rows] = group.plans
@@ -147,6 +148,12 @@ class AdaptiveTest:
     def end(self, items: Ints, exposure: Exposure) -> None:
         """Count sessions as ended, in order. `items` (n, J) is what each was shown."""
         record_ended(exposure, self.design.exposure, items, len(self.bank))
+
+    def _picks_at_once(self, exposure: Exposure) -> int:
+        if self.design.selection.method != "balanced":
+            return _PICKS_AT_ONCE
+        # Its prices move with every pick while counts are small, and a group would herd.
+        return min(4 + int(exposure.served.mean()), _PICKS_AT_ONCE)
 
     def _field_test_due(self, cohort: Cohort, exposure: Exposure) -> Bools:
         if not self.design.field_test:

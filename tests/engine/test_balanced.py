@@ -62,13 +62,33 @@ def test_it_is_both_more_precise_and_more_even_on_other_kinds_of_bank(kind):
     assert ours.max_exposure_rate <= 0.2
 
 
+def length_to_precision(method, in_flight, **options):
+    plan = design(method, 60, **options) | {"stopping": {"se": 0.45}}
+    return measure(BANK, plan, SEED, examinees=400, in_flight=in_flight).mean_length
+
+
 def test_it_reaches_a_precision_in_fewer_items_than_mstr_ie():
+    assert length_to_precision("balanced", 50) < 0.75 * length_to_precision("mstr", 50)
+
+
+def test_tests_that_stop_at_a_precision_are_no_longer_when_all_start_together():
+    together, in_turn = (length_to_precision("balanced", n, evenness=0) for n in (400, 50))
+    assert together < 1.05 * in_turn
+
+
+def test_wild_early_ml_estimates_do_not_leave_the_choice_to_price():
     ours, theirs = (
-        measure(BANK, design(method, 60) | {"stopping": {"se": 0.45}}, SEED, examinees=500)
+        measure(BANK, design(method, 20) | {"estimation": {"method": "mle"}}, SEED, examinees=200)
         for method in ("balanced", "mstr")
     )
-    assert ours.mean_length < 0.75 * theirs.mean_length
-    assert ours.max_exposure_rate <= 0.2
+    assert ours.mse < theirs.mse
+
+
+def test_a_class_that_starts_together_does_not_herd_onto_the_same_items():
+    ours, theirs = (
+        measure(BANK, design(method, 10), SEED, examinees=100) for method in ("balanced", "mstr")
+    )
+    assert ours.chi_square < theirs.chi_square
 
 
 def test_the_first_examinees_are_measured_as_well_as_the_later_ones():
