@@ -8,8 +8,9 @@ from app.engine.arrays import Floats
 from app.engine.estimation import Estimates, Estimation, Estimator, Prior, Responses
 from app.engine.parameters import Parameters
 
-MAX_CYCLES = 20
-_TOLERANCE = 1e-3
+MAX_CYCLES = 15
+_MAX_STEPS = 100
+_TOLERANCE = 3e-3
 _MAX_MEAN = 100
 _VARIANCE_RANGE = (1e-4, 1e2)
 
@@ -23,48 +24,64 @@ class Fit:
 
 
 def fit_population(parameters: Parameters, responses: Responses, start: Prior) -> Fit:
-    """EM: with posterior means m (n, d) and covariances V (n, d, d) under N(μ, Σ),
+    """The fixed point of EM: with posterior means m (n, d) and covariances V under N(μ, Σ),
 
-        μ ← mean(m),    Σ ← mean(V + (m − μ)(m − μ)ᵀ).
+        μ = mean(m),    Σ = mean(V + (m − μ)(m − μ)ᵀ).
 
-    Each cycle takes two such steps, r and then r + v, and leaps to where they are heading,
-    x + 2αr + α²v with α = |r| / |v| (SQUAREM). x is μ and log Σ, so that Σ stays a covariance.
+    EM takes dozens of steps, and true posteriors are costly. So each cycle finds them once, and
+    then takes its steps on normal stand-ins for the likelihoods.
     """
-
-    def step(x: Floats) -> tuple[Floats, Estimates]:
-        estimator = Estimator(parameters, Estimation(prior=_population(x)))
-        posterior = estimator.estimate(responses)
-        mean = posterior.theta.mean(axis=0)
-        return _point(mean, _second_moments(posterior, mean).mean(axis=0)), posterior
-
-    x, longest = _point(np.array(start.mean), np.array(start.covariance)), 4.0
+    population = start
     for _ in range(MAX_CYCLES):
-        first = step(x)[0]
-        second, posterior = step(first)
-        r, v = first - x, second - 2 * first + x
-        wanted = float(np.linalg.norm(r) / (np.linalg.norm(v) + 1e-12))
-        if converged := bool(max(wanted, 1) * np.abs(r).max() < _TOLERANCE):
+        posterior = Estimator(parameters, Estimation(prior=population)).estimate(responses)
+        before = np.array(population.mean), np.array(population.covariance)
+        mean, covariance = _fit_stand_ins(posterior, *before)
+        errors = _standard_errors(posterior, *before)
+        population = Prior(mean=mean.tolist(), covariance=covariance.tolist())
+        if converged := _distance(mean, covariance, *before) < _TOLERANCE:
             break
-        alpha = min(max(wanted, 1), longest)
-        longest *= 2 if alpha == longest else 1
-        x = step(x + 2 * alpha * r + alpha**2 * v)[0]
-    population = _population(second)
-    variances = np.linalg.eigvalsh(population.covariance)
-    is_inside = 2 * _VARIANCE_RANGE[0] < variances[0] and variances[-1] < _VARIANCE_RANGE[1] / 2
-    return Fit(population, *_standard_errors(posterior, population), converged and bool(is_inside))
+    lowest, highest = np.linalg.eigvalsh(covariance)[[0, -1]].tolist()
+    is_inside = 2 * _VARIANCE_RANGE[0] < lowest and highest < _VARIANCE_RANGE[1] / 2
+    return Fit(population, *errors, converged and is_inside)
 
 
-def _standard_errors(posterior: Estimates, population: Prior) -> tuple[Floats, Floats]:
+def _fit_stand_ins(posterior: Estimates, mean: Floats, covariance: Floats) -> tuple[Floats, Floats]:
+    """EM, with each likelihood taken as the normal of precision Λ = V⁻¹ − Σ⁻¹ that gives its m.
+
+    Guessing can make a posterior wider than the prior. Λ then stops at 0, and the rest of V is
+    added as it is, so that the first step is always the true one and the fixed point is exact.
+    """
+    precision = np.linalg.inv(covariance)
+    information = _clipped(np.linalg.inv(posterior.covariance) - precision, 0, np.inf)
+    rest = (posterior.covariance - np.linalg.inv(information + precision)).mean(axis=0)
+    pull = np.matvec(information + precision, posterior.theta) - precision @ mean
+    for _ in range(_MAX_STEPS):
+        before = mean, covariance
+        precision = np.linalg.inv(covariance)
+        spreads = np.linalg.inv(information + precision)
+        means = np.matvec(spreads, pull + precision @ mean)
+        mean = means.mean(axis=0).clip(-_MAX_MEAN, _MAX_MEAN)
+        between = (means - mean).T @ (means - mean) / len(means)
+        covariance = _clipped(between + spreads.mean(axis=0) + rest, *_VARIANCE_RANGE)
+        if _distance(mean, covariance, *before) < _TOLERANCE / 10:
+            break
+    return mean, covariance
+
+
+def _standard_errors(
+    posterior: Estimates, mean: Floats, covariance: Floats
+) -> tuple[Floats, Floats]:
     """From the outer products of each examinee's gradient of the log marginal likelihood:
 
     ∂μ = Σ⁻¹ (m − μ),    ∂Σ = ½ Σ⁻¹ (V + (m − μ)(m − μ)ᵀ − Σ) Σ⁻¹, twice off the diagonal.
     """
-    mean, covariance = np.array(population.mean), np.array(population.covariance)
     d, precision = len(mean), np.linalg.inv(covariance)
     rows, columns = np.triu_indices(d)
-    by_covariance = precision @ (_second_moments(posterior, mean) - covariance) @ precision
+    gaps = posterior.theta - mean
+    moments = posterior.covariance + gaps[:, :, None] * gaps[:, None, :]
+    by_covariance = precision @ (moments - covariance) @ precision
     by_covariance *= 1 - np.eye(d) / 2
-    gradients = np.hstack([(posterior.theta - mean) @ precision, by_covariance[:, rows, columns]])
+    gradients = np.hstack([gaps @ precision, by_covariance[:, rows, columns]])
     # The floor gives what the answers say nothing about a vast error, and not a division by 0.
     information, directions = np.linalg.eigh(gradients.T @ gradients)
     errors = np.sqrt(directions**2 @ (1 / information.clip(min=1e-9)))
@@ -73,20 +90,15 @@ def _standard_errors(posterior: Estimates, population: Prior) -> tuple[Floats, F
     return errors[:d], covariance_se
 
 
-def _second_moments(posterior: Estimates, mean: Floats) -> Floats:
-    gaps = posterior.theta - mean
-    moments: Floats = posterior.covariance + gaps[:, :, None] * gaps[:, None, :]
-    return moments
+def _distance(mean: Floats, covariance: Floats, old_mean: Floats, old_covariance: Floats) -> float:
+    """The largest change, on axes where the old population is N(0, I)."""
+    whiten = np.linalg.inv(np.linalg.cholesky(old_covariance))
+    changes = whiten @ (mean - old_mean), whiten @ (covariance - old_covariance) @ whiten.T
+    return float(max(np.abs(change).max() for change in changes))
 
 
-def _point(mean: Floats, covariance: Floats) -> Floats:
-    """(1 + d, d): the mean, above the matrix logarithm of the covariance."""
-    variances, axes = np.linalg.eigh(covariance)
-    return np.vstack([mean, axes * np.log(variances.clip(*_VARIANCE_RANGE)) @ axes.T])
-
-
-def _population(point: Floats) -> Prior:
-    logs, axes = np.linalg.eigh(point[1:])
-    covariance = axes * np.exp(logs.clip(*np.log(_VARIANCE_RANGE))) @ axes.T
-    mean = point[0].clip(-_MAX_MEAN, _MAX_MEAN)
-    return Prior(mean=mean.tolist(), covariance=((covariance + covariance.T) / 2).tolist())
+def _clipped(matrices: Floats, low: float, high: float) -> Floats:
+    """Symmetric matrices (…, d, d), with their eigenvalues held in this range."""
+    values, axes = np.linalg.eigh(matrices)
+    rebuilt: Floats = (axes * values.clip(low, high)[..., None, :]) @ axes.mT
+    return (rebuilt + rebuilt.mT) / 2

@@ -1,4 +1,5 @@
 import asyncio
+from functools import partial
 
 import numpy as np
 import pytest
@@ -73,22 +74,26 @@ def fitted(items, scores):
     return fit_population(parameters, responses, Prior.standard(1))
 
 
-def test_the_fit_and_its_errors_are_those_of_a_direct_search_of_the_likelihood():
-    rng, items = np.random.default_rng(1), ladder(5)
+@pytest.mark.parametrize("guessing", [0, 0.25])
+def test_the_fit_and_its_errors_are_those_of_a_direct_search_of_the_likelihood(guessing):
+    rng, items = np.random.default_rng(1), [each | {"lower": guessing} for each in ladder(5)]
     slopes, intercepts = (
         np.array([i[name][0] for i in items]) for name in ("slopes", "intercepts")
     )
-    chances = special.expit(rng.normal(0.7, 1.4, (3000, 1)) * slopes + intercepts)
-    scores = (rng.random(chances.shape) < chances).astype(int)
+
+    def chances(theta):
+        return guessing + (1 - guessing) * special.expit(theta[:, None] * slopes + intercepts)
+
+    scores = (rng.random((3000, 5)) < chances(rng.normal(0.7, 1.4, 3000))).astype(int)
     nodes = np.linspace(-12, 12, 301)
-    z = nodes[:, None] * slopes + intercepts
-    likelihood = np.exp(scores @ special.log_expit(z).T + (1 - scores) @ special.log_expit(-z).T)
+    patterns, counts = np.unique(scores, axis=0, return_counts=True)
+    likelihood = stats.bernoulli.pmf(patterns[:, None], chances(nodes)).prod(axis=2)
 
     def cost(x):
-        return -np.log(likelihood @ stats.norm.pdf(nodes, x[0], np.sqrt(x[1]))).sum()
+        return -counts @ np.log(likelihood @ stats.norm.pdf(nodes, x[0], np.sqrt(x[1])))
 
     best = optimize.minimize(cost, [0, 1], method="Nelder-Mead").x
-    slope = lambda x: optimize.approx_fprime(x, cost, 1e-4)  # noqa: E731
+    slope = partial(optimize.approx_fprime, f=cost, epsilon=1e-4)
     errors = np.sqrt(np.linalg.inv(optimize.approx_fprime(best, slope, 1e-3)).diagonal())
 
     fit = fitted(items, scores)
