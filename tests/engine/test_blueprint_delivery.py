@@ -164,6 +164,13 @@ def test_exposure_stays_within_the_backstop_with_passages(method, in_flight):
     assert result.exposure.served.max() <= 21
 
 
+def test_a_passage_admits_no_more_examinees_than_can_finish_it_within_the_backstop():
+    bank = bank_of([{"TEXT": f"t{n // 8}"} for n in range(160)])
+    rules = [{"passages": "TEXT", "items": {"min": 6, "max": 6}}]
+    test = checked(bank, 12, rules, selection={"method": "d-optimal"})
+    assert run(test, 100, in_flight=100)[0].exposure.served.max() <= 21
+
+
 def test_the_backstop_is_exact_for_examinees_who_all_want_the_same_items():
     rules = exactly(A=4, B=2)
     test = checked(AREAS, 6, rules, selection={"method": "d-optimal"})
