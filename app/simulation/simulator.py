@@ -64,7 +64,6 @@ def simulate(
         raise Invalid("The seed must be at least 0, and the number in flight at least 1.")
     if seconds_per_item is not None and not 0 < seconds_per_item <= MAX_SECONDS:
         raise Invalid(f"The seconds per item must be above 0 and at most {MAX_SECONDS:,}.")
-    test.check()
     if not isinstance(examinees, Examinees):
         examinees = Examinees.normal(examinees, Prior.standard(test.bank.dimensions), seed=seed)
     if (dimensions := examinees.theta.shape[1]) != test.bank.dimensions:
