@@ -65,13 +65,14 @@ class Placements(Schema):
 class Cell:
     """A stratum or substratum: the positions it serves, and its items' slopes by dimension.
 
-    Slopes are as stored, in the logistic metric, unless the request gave a `scale`.
+    Slopes are as stored, in the logistic metric, unless the request gave a `scale`. The
+    positions are null under a method that does not go through the strata.
     """
 
     stratum: int
     substratum: int | None
-    first_position: int
-    last_position: int
+    first_position: int | None
+    last_position: int | None
     item_count: int
     slope_mean: list[float] | None
     slope_sd: list[float] | None

@@ -142,8 +142,8 @@ def _report(test: AdaptiveTest, scale: float) -> StrataReport:
             Cell(
                 stratum=stratum,
                 substratum=substratum or None,
-                first_position=ends[stratum - 1] + 1,
-                last_position=ends[stratum],
+                first_position=ends[stratum - 1] + 1 if selection.is_stratified else None,
+                last_position=ends[stratum] if selection.is_stratified else None,
                 item_count=len(slopes),
                 slope_mean=slopes.mean(axis=0).tolist() if len(slopes) else None,
                 slope_sd=slopes.std(axis=0, ddof=1).tolist() if len(slopes) > 1 else None,

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, func, insert, select, update
 
-from app import clock
+from app import clock, ids
 from app.access.roles import Caller
 from app.audit.service import record
 from app.db.bulk import write_rows
@@ -77,13 +77,15 @@ def reset_exposure(connection: Connection, test: StoredTest, window_number: int)
 
 
 def list_windows(database: Database, test_id: str, paging: Paging) -> Page[Window]:
-    open_test(database, test_id)
     query = select(
         _columns.window_number.label("number"),
         _columns.name,
         _columns.opened_at,
         _columns.sessions_started,
         _columns.sessions_ended,
-    ).where(_columns.test_id == test_id)
+    ).where(_columns.test_id == ids.checked("test", test_id))
     with database.read() as connection:
-        return page_of(connection, query.order_by(_columns.window_number), paging, Window)
+        windows = page_of(connection, query.order_by(_columns.window_number), paging, Window)
+    if not windows.total:  # every test has one, and this spares loading its bank
+        raise ids.unknown("test", test_id)
+    return windows
