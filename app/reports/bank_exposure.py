@@ -83,8 +83,8 @@ def bank_exposure(database: Database, bank_id: str, query: BankExposureQuery) ->
         out = select(withdrawals.c.item_id).where(withdrawals.c.bank_name == name)
         withdrawn = set(connection.scalars(out))
         if query.is_limited:
-            chosen = query.sessions([row.id for row in rows])
-            by_test = dict(recount(connection, chosen, chosen.c.test_id))
+            chosen = query.sessions(test_ids := [row.id for row in rows])
+            by_test = dict(recount(connection, test_ids, chosen, chosen.c.test_id))
         else:
             by_test = {row.id: window_counts(connection, row.id, None) for row in rows}
 

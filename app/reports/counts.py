@@ -1,6 +1,7 @@
 """How often items were shown, to whole windows or to chosen sessions. The database adds up."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -53,17 +54,20 @@ def window_counts(connection: Connection, test_id: str, window: int | None) -> C
 
 
 def recount(
-    connection: Connection, chosen: Subquery, group: ColumnElement[Any]
+    connection: Connection, test_ids: Sequence[str], chosen: Subquery, group: ColumnElement[Any]
 ) -> defaultdict[Any, Counts]:
     """From the steps of the chosen sessions, apart for each value that `group` has for them."""
-    grouped = select(*chosen.c["test_id", "number", "ended_at"], group.label("part")).subquery()
+    labelled = select(*chosen.c["test_id", "number", "ended_at"], group.label("part"))
+    # The offset makes the database work `group` out once a session, and not once a step.
+    grouped = labelled.offset(0).subquery()
     part, tallies = grouped.c.part, (func.count(), func.count(grouped.c.ended_at))
     parts: defaultdict[Any, Counts] = defaultdict(Counts)
     for key, started, ended in connection.execute(select(part, *tallies).group_by(part)):
         parts[key].sessions_started, parts[key].sessions_ended = started, ended
 
     kinds = (part, steps.c.item_id, cast(steps.c.bent, Text))
-    shown = select(*kinds, *tallies).join_from(grouped, steps, steps_of(grouped)).group_by(*kinds)
+    shown = select(*kinds, *tallies).join_from(grouped, steps, steps_of(grouped))
+    shown = shown.where(steps.c.test_id.in_(test_ids)).group_by(*kinds)
     for key, item_id, bent, served, administered in connection.execute(shown).all():
         counts = parts[key]
         counts.served[item_id] += served

@@ -44,10 +44,10 @@ def exposure_report(database: Database, test_id: str, query: ExposureQuery) -> E
         k = _k(connection, test_id, window or latest)
         chosen = _chosen(test_id, window, query)
         if query.is_limited or query.limits_ability:
-            counts = recount(connection, chosen, chosen.c.test_id)[test_id]
+            counts = recount(connection, [test_id], chosen, chosen.c.test_id)[test_id]
         else:
             counts = window_counts(connection, test_id, window)
-        segments = _segments(connection, chosen, test, query) if query.cut else []
+        segments = _segments(connection, test_id, chosen, test, query) if query.cut else []
 
     def counted(id_: str) -> tuple[int, int, float]:
         return counts.served.get(id_, 0), counts.administered.get(id_, 0), counts.rate(id_)
@@ -115,12 +115,12 @@ def _chosen(test_id: str, window: int | None, query: ExposureQuery) -> Subquery:
 
 
 def _segments(
-    connection: Connection, chosen: Subquery, test: AdaptiveTest, query: ExposureQuery
+    connection: Connection, test_id: str, chosen: Subquery, test: AdaptiveTest, query: ExposureQuery
 ) -> list[SegmentExposure]:
     ended = select(chosen).where(chosen.c.ended_at.is_not(None)).subquery()
     theta = ended.c.theta[(query.dimension or 1) - 1].as_float()
     below = [(theta < cut, number) for number, cut in enumerate(query.cut)]
-    parts = recount(connection, ended, case(*below, else_=len(below)))
+    parts = recount(connection, [test_id], ended, case(*below, else_=len(below)))
     segments = []
     for number, (low, high) in enumerate(pairwise([query.min_theta, *query.cut, query.max_theta])):
         counts = parts[number]

@@ -212,6 +212,13 @@ def test_a_dead_process_is_replaced_and_a_cancelled_one_gives_way(api, another_w
     assert api.get(f"/simulations/{endless}")["status"] == "cancelled"
 
 
+def test_a_job_past_the_time_limit_fails(api, another_worker, test_id, monkeypatch):
+    monkeypatch.setattr("app.jobs.runner.MAX_HOURS", 0)
+    job_id = submit(api, test_id, **ENDLESS)
+    another_worker(simulations_at_once=1)
+    assert "ran for over" in ended(api, job_id)["error"]
+
+
 @pytest.mark.parametrize(("stop", "status"), [("terminate", "queued"), ("kill", "running")])
 def test_a_job_outlives_its_worker_but_its_process_does_not(monkeypatch, sqlite_url, stop, status):
     monkeypatch.setenv("THETALINE_SIMULATIONS_AT_ONCE", "1")
