@@ -50,6 +50,17 @@ class Page(HTMLParser):
     def attributes(self, tag):
         return [attributes for name, attributes in self.elements if name == tag]
 
+    def unlabelled(self):
+        """The fields that a screen reader could not name. Radios and switches sit in a label."""
+        labelled = {label["for"] for label in self.attributes("label") if "for" in label}
+        return [
+            field
+            for tag in ("input", "select", "textarea")
+            for field in self.attributes(tag)
+            if field.get("type") not in ("hidden", "radio", "checkbox")
+            and not (field.get("id") in labelled or field.get("aria-label"))
+        ]
+
     def handle_starttag(self, tag, attrs):
         self.elements.append((tag, attributes := dict(attrs)))
         self._in_script = tag == "script"

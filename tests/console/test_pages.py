@@ -10,12 +10,15 @@ from tests.console.pages import AWKWARD, MARKUP, Console, Page, awkward_items, f
 from tests.support.api import SAMPLE_BANK, item, ladder
 
 
-@pytest.mark.parametrize("dimensions", [1, 2, 5])
-def test_every_link_leads_to_a_page_where_users_text_is_only_text(console, dimensions):
+@pytest.mark.parametrize(("dimensions", "method"), [(1, "d-optimal"), (2, "balanced"), (5, "mstr")])
+def test_every_link_leads_to_a_page_where_users_text_is_only_text(console, dimensions, method):
     api = console.api
     bank = api.bank(awkward_items(40, dimensions), name=MARKUP)
     design = {
         "length": 8,
+        "selection": {"method": method},
+        # A blueprint sends a page's work to another process.
+        "blueprint": [{"where": {"topic": "algebra"}, "min": 1}] if dimensions == 1 else [],
         "field_test": {"items": [{"id": f"trial {MARKUP}"}], "count": 1},
         "reporting": {"scales": [{"name": MARKUP, "weights": [1] * dimensions}]},
     }
@@ -43,6 +46,7 @@ def test_every_link_leads_to_a_page_where_users_text_is_only_text(console, dimen
         if "content-disposition" in response.headers:
             continue
         page = Page(response)
+        assert page.unlabelled() == [], address
         for tag, attributes in page.elements:
             assert tag != "b", address
             assert not {"onerror", "style"} & attributes.keys(), address
@@ -65,6 +69,7 @@ def test_an_item_is_found_by_any_id_or_attribute(console):
 
 def test_an_empty_service_says_what_to_do_first(console):
     assert "Upload a bank" in console.get("").text
+    assert console.get("/").text == console.get("").text
     assert "A test needs a bank" in console.get("/tests/new").text
     for path in ("/banks", "/tests", "/sessions"):
         assert " yet" in console.get(path).text
@@ -190,6 +195,22 @@ def test_the_exposure_page_and_its_csv_agree_with_the_api(api):
     assert sum(int(row[1]) for row in by_ability) == 6
     download = api.client.get(f"/console/tests/{test}/exposure.csv")
     assert download.text == api.request("GET", f"/tests/{test}/exposure?format=csv").text
+
+
+@pytest.mark.parametrize(
+    ("exposure", "verdict"),
+    [
+        ({"r_max": 1}, "1.000 Within rmax 1.0"),
+        ({"r_max": 0.3}, "0.400 Held near rmax 0.3"),
+        ({"r_max": 0.3, "method": "none"}, "1.000 Over rmax 0.3"),
+    ],
+)
+def test_the_headline_holds_the_highest_rate_against_r_max(console, exposure, verdict):
+    design = {"length": 1, "selection": {"method": "b-match"}, "exposure": exposure}
+    test = console.api.test(console.api.bank(ladder(10)), **design)
+    for _ in range(5):
+        console.api.start(test)
+    assert f"Highest rate {verdict}" in console.get(f"/tests/{test}/exposure").text
 
 
 def test_a_session_is_found_by_its_own_id_or_its_examinees(console):

@@ -1,8 +1,8 @@
 """Signing in and out, and the files that every page loads."""
 
-import asyncio
 import mimetypes
 import re
+from functools import cache
 
 import vl_convert
 from anyio import to_thread
@@ -71,8 +71,8 @@ async def get_vega(request: Request) -> Response:
     """Vega, from the installed vl-convert. Bundling it takes a second, so a worker does it once."""
     state = request.app.state
     if not hasattr(state, "vega"):
-        state.vega = asyncio.create_task(offload(_bundle_vega, heavy=True))
-    return Response(await asyncio.shield(state.vega), 200, _FOR_GOOD, "text/javascript")
+        state.vega = await offload(_bundle_vega, heavy=True)
+    return Response(state.vega, 200, _FOR_GOOD, "text/javascript")
 
 
 @router.get("/static/{name}")
@@ -82,5 +82,6 @@ async def get_asset(name: str) -> Response:
     return Response(STATIC[name], 200, _FOR_GOOD, mimetypes.guess_type(name)[0])
 
 
+@cache
 def _bundle_vega() -> bytes:
     return vl_convert.javascript_bundle().encode()  # type: ignore[call-arg]

@@ -57,6 +57,7 @@ class AbilityQuery(Counted):
     dimension: int = Field(default=1, ge=1)
 
 
+@router.get("/", openapi_extra=like("list_tests"))
 @router.get("", openapi_extra=like("list_tests"))
 def open_console(request: Request, database: Db) -> Response:
     """Goes to the newest test that has had sessions."""
@@ -132,12 +133,13 @@ def _view(database: Database, test_id: str, bank_id: str, query: PageQuery) -> d
     report, bank = exposure_report(database, test_id, wanted), load_bank(database, bank_id)
     rates = np.array([item.exposure_rate for item in report.items])
     k = np.array([item.k for item in report.items])
+    sessions = report.sessions_started
     text = (query.search or "").casefold()
     items, total = query.listed(item for item in report.items if text in item.id.casefold())
     slopes, intercepts = bank.parameters.slopes, bank.parameters.mean_intercept
     return {
         "report": dataclasses.replace(report, items=items, total=total),
-        "even_rate": float(rates.mean()),
+        "even_overlap": max(rates.mean() * sessions - 1, 0) / max(sessions - 1, 1),
         "held_back": int((k < 1).sum()),
         "rates_chart": charts.exposure_rates({"": rates}, report.r_max),
         "k_chart": charts.eligibility_parameters({"": k}),

@@ -23,6 +23,8 @@ from app.web.routing import CurrentCaller, Db
 
 router = page_router()
 
+_SHORT_REPLAY = 200
+
 
 class StartingPoint(Query):
     bank_id: Label | None = None
@@ -36,7 +38,9 @@ def test_context(database: Database, test_id: str) -> dict[str, Any]:
 
 
 def is_heavy(database: Database, test: Test) -> bool:
-    return service.is_heavy(database, test.bank_id, test.design)
+    """Some pages replay a whole test, so its length and dimensions count as well."""
+    is_long = test.design.length * len(test.design.estimation.prior.mean) > _SHORT_REPLAY
+    return is_long or service.is_heavy(database, test.bank_id, test.design)
 
 
 def design_fields(database: Database, test: Test) -> dict[str, str]:
