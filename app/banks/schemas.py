@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from app.bankfiles import ColumnReading, ReadingOptions
 from app.db.paging import Paging
@@ -26,6 +26,8 @@ class NewBank(Schema):
 
 
 class BankUpload(ReadingOptions):
+    model_config = ConfigDict(json_schema_extra={"required": ["file"]})  # the route fills in `name`
+
     file: bytes
     """The bank, as CSV, TSV, xlsx or a calibration program's own output."""
     attributes: bytes | None = None

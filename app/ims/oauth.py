@@ -40,7 +40,9 @@ SCHEMES = {
 class TokenRequest(BaseModel):
     """The credentials go here or in HTTP Basic. Any other parameter is passed over."""
 
-    model_config = example(grant_type="client_credentials")
+    model_config = example(
+        grant_type="client_credentials", client_id="key_0123456789abcdef", client_secret="tl_..."
+    )
 
     grant_type: Literal["client_credentials"]
     scope: str = ""

@@ -4,19 +4,27 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from app import clock
 from app.engine.design import Skipped
 from app.errors import Invalid
-from app.ims.schemas import ItemResult, ReportedValue
+from app.ims.schemas import CatResults, ItemResult, ReportedValue
 
 # QTI gives every item these variables, answered or not.
 _BUILT_IN = {"completionStatus", "duration", "numAttempts"}
 
 
-def scores_of(results: Iterable[ItemResult], skipped: Skipped) -> dict[str, float]:
-    """By item id. An item's latest result stands, and one that is still pending says nothing."""
+def read_report(body: bytes, skipped: Skipped) -> tuple[dict[str, float], datetime]:
+    """The scores by item id, and the time of the latest result."""
+    report = CatResults.parse(body, "The report").assessment_result
+    results = sorted(report.item_result, key=_moment)
+    return _scores(results, skipped), _moment(results[-1]) if results else clock.now()
+
+
+def _scores(results: Iterable[ItemResult], skipped: Skipped) -> dict[str, float]:
+    """An item's last result stands, and one that is still pending says nothing."""
     latest = {
         result["identifier"]: result
-        for result in sorted(results, key=moment_of)
+        for result in results
         if not result["sessionStatus"].startswith("pending")
     }
     scores = {}
@@ -31,7 +39,7 @@ def scores_of(results: Iterable[ItemResult], skipped: Skipped) -> dict[str, floa
     return scores
 
 
-def moment_of(result: ItemResult) -> datetime:
+def _moment(result: ItemResult) -> datetime:
     moment = result["datestamp"]
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 

@@ -2,14 +2,13 @@
 
 from fastapi import APIRouter, Request, Response
 
-from app import clock
 from app.errors import Conflict
 from app.ims import ROOT, replies, sections
 from app.ims.errors import StatusInfo
 from app.ims.guards import SectionRoute, SessionRoute
 from app.ims.prior_data import new_session
 from app.ims.replies import ResultsAccepted, SectionCreated, SectionDetail, SessionCreated
-from app.ims.results import moment_of, scores_of
+from app.ims.results import read_report
 from app.ims.schemas import CatResults, CatSection, CatSession
 from app.ims.sections import Targets
 from app.offload import offload
@@ -84,8 +83,7 @@ async def submit_results(section_id: str, session_id: str, request: Request) -> 
     """
     targets, delivery = _services(request)
     target = await targets.for_session(section_id, session_id)
-    results = CatResults.parse(await request.body(), "The report").assessment_result.item_result
-    scores = scores_of(results, target.skipped)
+    scores, as_of = read_report(await request.body(), target.skipped)
     try:
         step = await delivery.submit(Restate(request.user, session_id, scores))
     except Conflict:
@@ -94,7 +92,6 @@ async def submit_results(section_id: str, session_id: str, request: Request) -> 
         if step.status != "expired":
             raise
     # Dated by the report and not by the clock, so that a repeated request gets the same reply.
-    as_of = max(map(moment_of, results)) if results else clock.now()
     return json_reply(replies.results_accepted(step, section_id, as_of), 201)
 
 

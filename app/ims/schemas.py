@@ -1,7 +1,7 @@
 """What a platform sends: strict 1.0 bodies, or TAO's looser ones."""
 
 from datetime import datetime
-from typing import Annotated, Literal, NotRequired
+from typing import Annotated, NotRequired
 
 from pydantic import ConfigDict, Field, JsonValue, with_config
 from pydantic.alias_generators import to_camel
@@ -9,14 +9,8 @@ from typing_extensions import TypedDict
 
 from app.schema import Schema, example
 
-SessionStatus = Literal[
-    "final",
-    "initial",
-    "pendingResponseProcessing",
-    "pendingSubmission",
-    "FINAL",
-    "INITIAL",
-]
+# Not an enumeration: client generators cannot name two values that differ only in case.
+_STATUS = "^(final|FINAL|initial|INITIAL|pendingResponseProcessing|pendingSubmission)$"
 
 
 class _Body(Schema):
@@ -88,7 +82,7 @@ class ItemResult(TypedDict):
 
     identifier: Annotated[str, Field(max_length=200)]
     datestamp: datetime
-    sessionStatus: SessionStatus
+    sessionStatus: Annotated[str, Field(pattern=_STATUS)]
     outcomeVariables: NotRequired[list[ReportedVariable] | None]
     responseVariables: NotRequired[list[ResponseVariable] | None]
 

@@ -39,7 +39,8 @@ _RENAMINGS = {r"Page_(\w+)_": r"\1Page", r"app__([a-z]+)__\w+__(\w+)": r"\2_in_\
 def request_body(content: dict[str, type[BaseModel]], *, required: bool = True) -> Json:
     """Documents a body that its route reads by itself, as a model for each media type."""
     return {
-        "required": required,
+        # openapi-python-client writes code that cannot run for a required choice of media types.
+        "required": required and len(content) == 1,
         "content": {
             media_type: {"schema": model.model_json_schema(ref_template=_REFERENCE)}
             for media_type, model in content.items()
@@ -80,17 +81,15 @@ def _describe(operation: Json) -> None:
 
 
 def _tidy_body(operation: Json, schemas: Json) -> None:
-    """Makes each body a plain reference, with its schema's example beside it."""
+    """Moves a body's schemas to the components, and shows their example beside it."""
     for media in operation.get("requestBody", {}).get("content", {}).values():
         schema = dict(media["schema"])
         if "properties" in schema:
             for name, part in (schema.pop("$defs", {}) | {schema["title"]: schema}).items():
                 schemas.setdefault(name, part)
-            name = schema["title"]
-        else:  # FastAPI shows a body that may be left out as one that may be null
-            name = schema.get("anyOf", [schema])[0]["$ref"].rpartition("/")[2]
-        media["schema"] = {"$ref": _REFERENCE.format(model=name)}
-        if examples := schemas[name].get("examples"):
+            schema = media["schema"] = {"$ref": _REFERENCE.format(model=schema["title"])}
+        model = schema.get("anyOf", [schema])[0]  # an optional body is a model or null
+        if examples := schemas[model["$ref"].rpartition("/")[2]].get("examples"):
             media["example"] = examples[0]
 
 

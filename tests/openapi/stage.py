@@ -1,0 +1,90 @@
+"""Real things for requests to point at, so that they get past the look-up of their ids."""
+
+import random
+import time
+
+from tests.ims.platforms import ROOT, configuration
+from tests.support.api import Api
+
+DESIGN = {"length": 4, "reporting": {"scales": [{"name": "total", "weights": [0.5, 0.5]}]}}
+
+
+def items():
+    """Two dimensions. q1, q2 and q3 are like those in the examples."""
+    draw = random.Random(1).uniform
+    for n in range(1, 101):
+        item = {"id": f"q{n}", "slopes": [draw(0.2, 2), draw(0.2, 2)], "intercepts": [draw(-2, 2)]}
+        yield item | ({"model": "graded", "intercepts": [1, -1]} if n % 10 == 3 else {})
+
+
+class Stage:
+    def __init__(self, api: Api):
+        self.api, self.bank_id = api, api.bank(list(items()), name="stage")
+        self.test_id, flip = self._new_test(), random.Random(1).random
+        for n in range(100):  # enough for the population report
+            step = api.start(self.test_id, examinee_id=f"candidate-{n}")
+            api.proceed(step, lambda _, n=n: int(flip() < n / 100))
+        self.lasting = {
+            "bank_id": self.bank_id,
+            "test_id": self.test_id,
+            "session_id": step["id"],
+            "section_id": self._new_section(),
+            "simulation_id": self._finished_simulation(),
+            "item_id": "q2",
+        }
+
+    def values(self, operation_id):
+        """By field name. An operation that uses something up gets one of its own."""
+        api, own = self.api, {}
+        match operation_id:
+            case "answer_item" | "submit_results" | "finish_session" | "end_section_session":
+                step = api.start(self.test_id)
+                item_id = step["item"]["id"]
+                own = {"session_id": step["id"], "item_id": item_id, "identifier": item_id}
+            case "close_test" | "override_strata" | "open_window":
+                own = {"test_id": self._new_test()}
+            case "reinstate_item":
+                api.post(f"/banks/{self.bank_id}/withdrawals", {"item_id": "q2"})
+            case "cancel_simulation":
+                own = {"simulation_id": self._simulate(examinees=100_000)}
+            case "create_section":
+                own = {"sectionConfiguration": configuration(self.test_id)}
+            case "end_section":
+                own = {"section_id": self._new_section()}
+            case "revoke_key" | "issue_token":
+                key = api.post("/keys", {"name": "spare", "role": "delivery"})
+                own = {"key_id": key["id"], "client_id": key["id"], "client_secret": key["key"]}
+        return self.lasting | own
+
+    def _new_test(self):
+        return self.api.test(self.bank_id, **DESIGN)
+
+    def _new_section(self):
+        body = {"sectionConfiguration": configuration(self.test_id)}
+        return self.api.post(f"{ROOT}/sections", body)["sectionIdentifier"]
+
+    def _simulate(self, examinees):
+        return self.api.post(f"/tests/{self.test_id}/simulations", {"examinees": examinees})["id"]
+
+    def _finished_simulation(self):
+        simulation_id = self._simulate(examinees=20)
+        while (status := self.api.get(f"/simulations/{simulation_id}")["status"]) != "completed":
+            assert status in ("queued", "running")
+            time.sleep(0.1)
+        return simulation_id
+
+
+def with_values(data, values):
+    """A copy with real ids wherever there was text that could have been one."""
+    if isinstance(data, list):
+        return [with_values(part, values) for part in data]
+    if not isinstance(data, dict):
+        return data
+    return {
+        name: values[name] if name in values and _could_be_id(part) else with_values(part, values)
+        for name, part in data.items()
+    }
+
+
+def _could_be_id(value):
+    return isinstance(value, str) and 0 < len(value) <= 200 and value != "SCORE"
