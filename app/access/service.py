@@ -2,10 +2,9 @@
 
 import hashlib
 import secrets
-from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, func, insert, select, update
 
 from app import clock, ids
 from app.access.roles import OPERATOR, Caller, Role
@@ -17,9 +16,9 @@ from app.db.tables import keys
 from app.errors import Unauthorized
 
 _SHOWN = select(keys.c.id, keys.c.name, keys.c.role, keys.c.created_at, keys.c.revoked_at)
-_REVOKED = select(keys.c.id).where(
-    keys.c.id.in_(bindparam("ids", expanding=True)), keys.c.revoked_at.is_not(None)
-)
+_IS_REVOKED = keys.c.revoked_at.is_not(None)
+# A key is never restored, so while this count stays the same, so does the set of revoked keys.
+REVOCATIONS = select(func.count()).select_from(keys).where(_IS_REVOKED).scalar_subquery()
 
 
 def digest(secret: str) -> str:
@@ -71,8 +70,8 @@ def identify(database: Database, secret: str) -> Caller:
     return Caller(row.id, Role(row.role))
 
 
-def revoked_among(connection: Connection, key_ids: Collection[str]) -> set[str]:
-    return set(connection.execute(_REVOKED, {"ids": list(key_ids)}).scalars())
+def revoked_keys(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(keys.c.id).where(_IS_REVOKED)))
 
 
 def _issue(connection: Connection, caller: Caller, request: NewKey) -> IssuedKey:

@@ -1,15 +1,44 @@
-"""Writing many rows in one statement."""
+"""Many rows in one statement.
 
-from collections.abc import Iterable, Mapping
+PostgreSQL's driver spends more on each value than the server does on a row, so rows travel to it
+and from it as one JSON document.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from functools import cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import Connection, Executable, Table
+from sqlalchemy import Connection, DateTime, Executable, Table, select
 from sqlalchemy.dialects import sqlite
 
 _ROWS_AT_ONCE = 5000
+
+
+class Write(NamedTuple):
+    """Rows that each name every column. Those that already exist get only `update` changed.
+
+    Updating by way of an insert always goes through the primary key, so a step's cost cannot
+    depend on whether the planner's statistics have caught up with a new test.
+    """
+
+    table: Table
+    rows: Sequence[Mapping[str, Any]]
+    update: tuple[str, ...] = ()
+
+
+def write_together(connection: Connection, writes: Iterable[Write]) -> None:
+    """Rows must come after those that they refer to."""
+    writes = [write for write in writes if write.rows]
+    if connection.dialect.name == "sqlite":
+        for write in writes:
+            connection.execute(_sqlite_insert(write.table, write.update), write.rows)
+    elif writes:
+        statement = _inserts_from_json(tuple((write.table, write.update) for write in writes))
+        documents = tuple(orjson.dumps(write.rows).decode() for write in writes)
+        connection.exec_driver_sql(statement, documents)
 
 
 def write_rows(
@@ -18,29 +47,45 @@ def write_rows(
     rows: Iterable[Mapping[str, Any]],
     on_conflict_update: tuple[str, ...] = (),
 ) -> None:
-    """Insert rows that each name every column. Those that exist get the given columns updated.
-
-    Updating by way of an insert always goes through the primary key, so a step's cost cannot
-    depend on whether the planner's statistics have caught up with a new test.
-    """
+    """Any number of rows, in flat memory."""
     remaining = iter(rows)
     while chunk := list(islice(remaining, _ROWS_AT_ONCE)):
-        if connection.dialect.name == "postgresql":
-            # The driver spends more on a parameter than the server does on a row, so send one.
-            statement = _insert_from_json(table, on_conflict_update)
-            connection.exec_driver_sql(statement, (orjson.dumps(chunk).decode(),))
-        else:
-            connection.execute(_sqlite_insert(table, on_conflict_update), chunk)
+        write_together(connection, [Write(table, chunk, on_conflict_update)])
+
+
+def read_by_id(
+    connection: Connection, table: Table, ids: Sequence[str]
+) -> Sequence[Mapping[Any, Any]]:
+    if connection.dialect.name == "sqlite":
+        return connection.execute(select(table).where(table.c.id.in_(ids))).mappings().all()
+    statement = (
+        f"SELECT json_agg({table}) FROM {table} "
+        "WHERE id = ANY(ARRAY(SELECT json_array_elements_text(%s::json)))"
+    )
+    found = connection.exec_driver_sql(statement, (orjson.dumps(ids).decode(),))
+    rows: list[dict[str, Any]] = found.scalar() or []
+    for name in _timestamps(table):
+        for row in rows:
+            row[name] = row[name] and datetime.fromisoformat(row[name])
+    return rows
 
 
 @cache
-def _insert_from_json(table: Table, update: tuple[str, ...]) -> str:
-    insert = f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, %s)"
-    if not update:
-        return insert
-    key = ", ".join(column.name for column in table.primary_key)
-    changes = ", ".join(f"{name} = excluded.{name}" for name in update)
-    return f"{insert} ON CONFLICT ({key}) DO UPDATE SET {changes}"
+def _timestamps(table: Table) -> list[str]:
+    return [column.name for column in table.c if isinstance(column.type, DateTime)]
+
+
+@cache
+def _inserts_from_json(targets: tuple[tuple[Table, tuple[str, ...]], ...]) -> str:
+    inserts = []
+    for number, (table, update) in enumerate(targets):
+        insert = f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, %s)"
+        if update:
+            key = ", ".join(column.name for column in table.primary_key)
+            changes = ", ".join(f"{name} = excluded.{name}" for name in update)
+            insert += f" ON CONFLICT ({key}) DO UPDATE SET {changes}"
+        inserts.append(f"write_{number} AS ({insert})")
+    return f"WITH {', '.join(inserts)} SELECT"
 
 
 @cache

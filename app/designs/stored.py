@@ -9,6 +9,7 @@ import numpy as np
 from sqlalchemy import Connection, Row, bindparam, func, select, update
 
 from app import ids
+from app.access.service import REVOCATIONS
 from app.banks.service import load_bank
 from app.db.database import Database
 from app.db.tables import banks, test_items, tests, withdrawals
@@ -21,7 +22,7 @@ _LOCK = (
     update(tests)
     .where(tests.c.id == bindparam("test_id"))
     .values(revision=tests.c.revision + 1)
-    .returning(tests.c.revision, tests.c.edition, tests.c.window_number, tests.c.closed_at)
+    .returning(*tests.c["revision", "edition", "window_number", "closed_at"], REVOCATIONS)
 )
 
 
@@ -80,7 +81,8 @@ def open_test(database: Database, test_id: str) -> StoredTest:
 def lock_test(connection: Connection, test_id: str) -> Row[*tuple[Any, ...]]:
     """Whatever changes a test, its sessions or its exposure holds this until it commits.
 
-    Returns the test's new revision, and its edition, window_number and closed_at.
+    Returns the test's new revision, its edition, window_number and closed_at, and how many keys
+    have been revoked.
     """
     row = connection.execute(_LOCK, {"test_id": ids.checked("test", test_id)}).first()
     if row is None:

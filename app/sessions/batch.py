@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection
 
 from app import ids
-from app.access.service import refusal, revoked_among
-from app.db.bulk import write_rows
+from app.access.service import refusal
+from app.db.bulk import Write, read_by_id, write_together
 from app.db.tables import sessions, steps
 from app.engine.bends import bent_rules
 from app.engine.cohort import NONE, Cohort
@@ -22,7 +22,6 @@ from app.sessions.commands import Command, Finish, Start
 from app.sessions.live_test import LiveTest
 from app.sessions.session import Session, cohort_of, items_shown
 
-_READ_SESSIONS = select(sessions).where(sessions.c.id.in_(bindparam("ids", expanding=True)))
 _SESSION_CHANGES = tuple(sessions.c.keys()[sessions.c.keys().index("status") :])
 _ANSWER_COLUMNS = ("score", "answered_at", "theta", "se", "estimator")
 _NO_ANSWER = dict.fromkeys(_ANSWER_COLUMNS)
@@ -36,14 +35,12 @@ class Batch:
     ) -> None:
         self._connection, self._live, self._test, self._now = connection, live, live.engine, now
         self._commands = commands
-        key_ids = {command.caller.key_id for command in commands if command.caller.key_id}
-        self._revoked = revoked_among(connection, key_ids)
         starts = [command for command in commands if isinstance(command, Start)]
         self._admission = Admission(connection, live, starts, now)
         self._sessions: dict[str, Session] = {}
         if wanted := [command.session_id for command in commands if not isinstance(command, Start)]:
-            rows = connection.execute(_READ_SESSIONS, {"ids": wanted}).all()
-            self._sessions = {row[0]: Session(*row) for row in rows}
+            rows = read_by_id(connection, sessions, wanted)
+            self._sessions = {row["id"]: Session(**row) for row in rows}
         self._changed: dict[str, Session] = {}
         self._steps: list[dict[str, Any]] = []
 
@@ -59,17 +56,18 @@ class Batch:
             self._connection.rollback()  # nothing to wait on the disk for
             return outcomes
 
-        changed = list(self._changed.values())
+        changed, writes = list(self._changed.values()), []
         for window in {session.window_number for session in changed}:
             ledger = self._live.ledger(self._connection, window)
             self._advance([s for s in changed if s.window_number == window], ledger.exposure)
-            ledger.save(self._connection, self._live.revision)
-        write_rows(self._connection, sessions, map(vars, changed), _SESSION_CHANGES)
-        write_rows(self._connection, steps, self._steps, _ANSWER_COLUMNS)
+            writes += ledger.changes(self._live.revision)
+        writes.append(Write(sessions, [vars(session) for session in changed], _SESSION_CHANGES))
+        writes.append(Write(steps, self._steps, _ANSWER_COLUMNS))
+        write_together(self._connection, writes)
         return outcomes
 
     def _apply(self, command: Command) -> Session:
-        if command.caller.key_id in self._revoked:
+        if command.caller.key_id in self._live.revoked_keys:
             raise refusal()
         if isinstance(command, Start):
             session = self._admission.admit(command)

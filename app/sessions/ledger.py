@@ -3,20 +3,18 @@
 from collections import Counter
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, bindparam, select
 
-from app.db.bulk import write_rows
+from app.db.bulk import Write
 from app.db.tables import exposure_windows, item_exposure
 from app.engine.adaptive_test import AdaptiveTest
 from app.engine.arrays import Floats
 from app.engine.exposure import Exposure
 
-_THIS_WINDOW = (
+_READ_TOTALS = select(exposure_windows).where(
     exposure_windows.c.test_id == bindparam("test"),
     exposure_windows.c.window_number == bindparam("window"),
 )
-_READ_TOTALS = select(exposure_windows).where(*_THIS_WINDOW)
-_WRITE_TOTALS = update(exposure_windows).where(*_THIS_WINDOW)
 _READ_ITEMS = select(*item_exposure.c["item_id", "served", "administered", "k"]).where(
     item_exposure.c.test_id == bindparam("test"),
     item_exposure.c.window_number == bindparam("window"),
@@ -41,6 +39,7 @@ class Ledger:
             return
         exposure = self.exposure
         totals = connection.execute(_READ_TOTALS, self._key).one()
+        self._window = {str(name): value for name, value in totals._mapping.items()}
         self.sessions_before = totals.sessions_before
         exposure.sessions_started = totals.sessions_started
         exposure.sessions_ended = totals.sessions_ended
@@ -58,13 +57,12 @@ class Ledger:
         self._revision = revision
         self._saved_totals, self._saved_columns = self._totals(), self._columns()
 
-    def save(self, connection: Connection, revision: int) -> None:
-        """Writes what changed. If the transaction then fails, this copy must be thrown away."""
-        if (totals := self._totals()) != self._saved_totals:
-            connection.execute(_WRITE_TOTALS, self._key | totals)
-        columns = self._columns()
+    def changes(self, revision: int) -> list[Write]:
+        """They count as saved, so if the transaction fails this copy must be thrown away."""
+        totals, columns = self._totals(), self._columns()
+        window = [self._window | totals] if totals != self._saved_totals else []
         changed = np.flatnonzero((columns != self._saved_columns).any(axis=0))
-        rows = (
+        items = [
             {
                 "test_id": self._key["test"],
                 "window_number": self._key["window"],
@@ -77,9 +75,12 @@ class Ledger:
             for index, (served, administered, k) in zip(
                 changed.tolist(), columns[:, changed].T.tolist(), strict=True
             )
-        )
-        write_rows(connection, item_exposure, rows, ("served", "administered", "k", "revision"))
+        ]
         self._revision, self._saved_totals, self._saved_columns = revision, totals, columns
+        return [
+            Write(exposure_windows, window, tuple(totals)),
+            Write(item_exposure, items, ("served", "administered", "k", "revision")),
+        ]
 
     def _totals(self) -> dict[str, object]:
         return {

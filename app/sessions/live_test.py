@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection
 
+from app.access.service import revoked_keys
 from app.designs.stored import StoredTest, lock_test
 from app.sessions.ledger import Ledger
 
@@ -11,13 +12,16 @@ class LiveTest:
 
     def __init__(self, stored: StoredTest) -> None:
         self.stored = stored
+        self.revoked_keys: set[str] = set()
         self._edition: int | None = None
         self._ledgers: dict[int, Ledger] = {}
 
     def lock(self, connection: Connection) -> None:
-        self.revision, edition, self.window_number, self.closed_at = lock_test(
+        self.revision, edition, self.window_number, self.closed_at, revocations = lock_test(
             connection, self.stored.id
         )
+        if revocations != len(self.revoked_keys):
+            self.revoked_keys = revoked_keys(connection)
         if edition != self._edition:
             self.engine = self.stored.with_strata(connection)
             self.withdrawn = self.stored.withdrawn(connection)

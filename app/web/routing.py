@@ -2,7 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Coroutine
 from http import HTTPStatus
-from typing import Annotated, Any
+from inspect import iscoroutinefunction
+from typing import Annotated, Any, get_type_hints
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.routing import APIRoute
@@ -42,7 +43,7 @@ class GuardedRoute(APIRoute):
         return await handler(request)
 
     def get_route_handler(self) -> Handler:
-        handler = super().get_route_handler()
+        handler = self._call_directly if self._is_plain() else super().get_route_handler()
         rules = self.openapi_extra or {}
         roles, max_body = rules["x-roles"], rules["x-max-body-bytes"]
 
@@ -52,6 +53,18 @@ class GuardedRoute(APIRoute):
             return await self.serve(with_body_limit(request, max_body), handler)
 
         return guarded
+
+    def _is_plain(self) -> bool:
+        """Whether it takes just the request and ids from the path, and makes its own response."""
+        wanted = {"request": Request, "return": Response} | dict.fromkeys(
+            self.param_convertors, str
+        )
+        return iscoroutinefunction(self.endpoint) and get_type_hints(self.endpoint) == wanted
+
+    async def _call_directly(self, request: Request) -> Response:
+        """With nothing to convert, FastAPI's search for arguments is a tenth of a step's cost."""
+        response: Response = await self.endpoint(request=request, **request.path_params)
+        return response
 
 
 class DeliveryRoute(GuardedRoute):
