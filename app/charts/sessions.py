@@ -39,7 +39,7 @@ def estimate_paths(theta: Floats, se: Floats) -> list[Spec]:
     return [
         chart(
             f"Dimension {k + 1}" if dimensions > 1 else "Ability",
-            "The estimate, with a band of ± 1.96 standard errors.",
+            "The estimate ± 1.96 standard errors.",
             records(step=steps, theta=theta[:, k], se=se[:, k], low=low[:, k], high=high[:, k]),
             height=200,
             encoding={"x": x},

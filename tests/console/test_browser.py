@@ -81,6 +81,8 @@ def test_from_signing_in_through_upload_design_simulation_and_delivery_to_exposu
     page.get_by_label("Items", exact=True).fill("12")
     press(page, "Check the design")
     expect(page.get_by_text("This design can be delivered")).to_be_visible()
+    page.get_by_label("Strata", exact=True).fill("4")
+    expect(page.get_by_text("This design can be delivered")).to_be_hidden()
     press(page, "Create the test")
     expect(page.get_by_role("heading", name="Spring")).to_be_visible()
     test = page.url.rpartition("/")[2]

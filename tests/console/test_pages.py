@@ -1,11 +1,16 @@
 import re
+from typing import get_args
 
 import numpy as np
 import pytest
 
 from app.bankfiles import ReadingOptions, read_bank
+from app.console import wording
 from app.console.design_form import design_from, form_for
+from app.engine import bends
 from app.engine.design import Design
+from app.engine.item import Model
+from app.engine.stopping import StopReason
 from tests.console.pages import AWKWARD, MARKUP, Console, Page, awkward_items, finished
 from tests.support.api import SAMPLE_BANK, item, ladder
 
@@ -54,6 +59,15 @@ def test_every_link_leads_to_a_page_where_users_text_is_only_text(console, dimen
             if link and link.startswith("/console"):
                 waiting.append(link)
     assert len(kinds) > 35
+
+
+def test_the_console_has_words_for_every_choice_of_the_engine():
+    for part in ("selection", "exposure", "estimation"):
+        methods = Design.model_fields[part].annotation.model_fields["method"].annotation
+        assert set(getattr(wording, part.upper())) == set(get_args(methods))
+    assert set(wording.STOP_REASONS) == set(get_args(StopReason))
+    assert set(wording.MODELS) == set(get_args(Model))
+    assert tuple(wording.BENDS) == bends.bent_rules(bends.BARRED - 1)
 
 
 def test_an_item_is_found_by_any_id_or_attribute(console):
@@ -211,6 +225,18 @@ def test_the_headline_holds_the_highest_rate_against_r_max(console, exposure, ve
     for _ in range(5):
         console.api.start(test)
     assert f"Highest rate {verdict}" in console.get(f"/tests/{test}/exposure").text
+
+
+def test_the_population_is_offered_as_json_that_the_design_form_takes(console):
+    api, generator = console.api, np.random.default_rng(0)
+    test = api.test(api.bank(ladder(20)), length=2)
+    for theta in generator.normal(0.5, 1, 100):
+        api.take(test, lambda _, theta=theta: int(theta + generator.logistic() > 0))
+    offered = re.search(r"\{.*\}", console.get(f"/tests/{test}/population").text)[0]
+    prior = design_from({"length": "2", "json": offered}).estimation.prior
+    wanted = api.get(f"/tests/{test}/population")["prior"]
+    assert prior.mean == pytest.approx(wanted["mean"], abs=1e-5)
+    assert prior.covariance[0] == pytest.approx(wanted["covariance"][0], abs=1e-5)
 
 
 def test_a_session_is_found_by_its_own_id_or_its_examinees(console):

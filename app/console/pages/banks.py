@@ -1,6 +1,5 @@
 """Uploading banks, browsing their items, and withdrawing one."""
 
-from pathlib import PurePath
 
 from fastapi import Request, Response
 
@@ -40,7 +39,7 @@ def show_upload(request: Request) -> Response:
 def upload_bank(request: Request, form: Posted, database: Db, caller: CurrentCaller) -> Response:
     """Whatever a dry run finds is its answer, a question or a list of bad rows included."""
     filename = form.filenames.get("file", "")
-    upload = form.parsed(BankUpload, name=PurePath(filename).stem or "bank")
+    upload = form.parsed(BankUpload)
     heavy = len(upload.file) + len(upload.attributes or b"") > SMALL_BODY_BYTES
     found: dict[str, object] = dict.fromkeys(("preview", "question", "problem"))
     try:

@@ -75,7 +75,7 @@ function prepare(root, chosenAddress) {
   applyConditions();
   all("figure.chart", root).forEach(draw);
   within("[data-load]", root).forEach(load);
-  if ("reveal" in root.dataset) root.focus();
+  if ("verdict" in root.dataset) root.focus();
 }
 
 function replace(old, fresh) {
@@ -172,6 +172,16 @@ document.addEventListener("submit", (event) => {
 function preview(form) {
   if (form.checkValidity()) form.requestSubmit(one("[name=dry_run]", form));
 }
+
+// A verdict on a form is out of date as soon as the form is edited.
+document.addEventListener("input", ({ target }) => {
+  if (target.form) one("[data-verdict]", target.form)?.replaceChildren();
+});
+
+// Choosing the same file again, once it is corrected, counts as cancelling the choice.
+document.addEventListener("cancel", ({ target }) => {
+  if (target.form?.matches("[data-preview]")) preview(target.form);
+});
 
 document.addEventListener("change", ({ target }) => {
   applyConditions();
