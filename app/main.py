@@ -25,6 +25,8 @@ from app.ims.sections import Targets
 from app.ims.tokens import Grants
 from app.jobs import routes as jobs
 from app.jobs.runner import Runner
+from app.monitoring import logs, metrics
+from app.monitoring.requests import Observed
 from app.pool import routes as pool
 from app.reports import routes as reports
 from app.reports.desk import Desk
@@ -50,6 +52,7 @@ _ROUTERS = (
     access.router,
     audit.router,
     health.router,
+    metrics.router,
     console.router,
 )
 
@@ -61,7 +64,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         threadpool_limits(1)  # the matrices are small, and BLAS threads would only spin
-        app.state.database = database = Database(settings.database_url)
+        app.state.database = database = Database(
+            settings.database_url, settings.database_timeout_seconds
+        )
         app.state.reports = Desk()
         app.state.keyring = Keyring(database)
         app.state.grants, app.state.targets = Grants(database), Targets(database)
@@ -81,6 +86,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         lifespan=lifespan,
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # these would record URLs
         generate_unique_id_function=lambda route: route.name,
     )
     for router in _ROUTERS:
@@ -88,3 +94,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     problems.install(app, {ims.ROOT: ims_errors.respond})
     app.openapi = cache(lambda: openapi.document(app, oauth.SCHEMES))  # type: ignore[method-assign]
     return app
+
+
+def create_worker() -> Observed:
+    """The app as `thetaline serve` runs it, in a process that is all its own."""
+    settings = Settings()
+    logs.configure(settings.log_level)
+    return Observed(create_app(settings))

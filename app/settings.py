@@ -1,6 +1,7 @@
 """Configuration, from environment variables that start with THETALINE_."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -10,6 +11,10 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="THETALINE_", env_ignore_empty=True)
 
     database_url: str = Field(default_factory=lambda: f"sqlite:///{Path.cwd() / 'thetaline.db'}")
+    database_timeout_seconds: float = Field(default=5, ge=0.1, le=600)
+    """How long the database may be silent, or a lock stay taken, before a request gets a 503."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """`info` logs each request, except steps and health checks that succeed; `debug` those too."""
     sweep_seconds: float = Field(default=10, gt=0)
     """How often each worker looks for sessions to expire."""
     simulations_at_once: int = Field(default=1, ge=0)

@@ -16,5 +16,5 @@ def run(connection: Connection) -> None:
 if "connection" in context.config.attributes:
     run(context.config.attributes["connection"])
 else:
-    with Database(Settings().database_url).write() as own:
+    with Database(Settings().database_url).write(long=True) as own:
         run(own)

@@ -1,6 +1,8 @@
 """Storing and reading banks."""
 
 from functools import lru_cache
+from itertools import count
+from pathlib import PurePath
 
 from sqlalchemy import Connection, func, insert, select
 
@@ -24,13 +26,11 @@ def upload_file(
     database: Database, caller: Caller, upload: BankUpload, filename: str
 ) -> BankSummary | BankPreview:
     reading = read_bank(upload.file, filename, upload, upload.attributes)
-    bank = reading.bank
+    bank, name = reading.bank, upload.name or _unused_name(database, filename)
     if upload.dry_run:
         first = list(bank.items[:_PREVIEW_ITEMS])
-        return BankPreview(
-            upload.name, bank.dimensions, len(bank), reading.notes, reading.columns, first
-        )
-    return store_bank(database, caller, upload.name, bank, reading.notes)
+        return BankPreview(name, bank.dimensions, len(bank), reading.notes, reading.columns, first)
+    return store_bank(database, caller, name, bank, reading.notes)
 
 
 def upload_json(database: Database, caller: Caller, body: bytes) -> BankSummary:
@@ -41,7 +41,7 @@ def upload_json(database: Database, caller: Caller, body: bytes) -> BankSummary:
 def store_bank(
     database: Database, caller: Caller, name: str, bank: Bank, notes: list[str]
 ) -> BankSummary:
-    with database.write() as connection:
+    with database.write(long=True) as connection:
         lock_bank_name(connection, name)
         latest = connection.scalar(select(func.max(banks.c.version)).where(banks.c.name == name))
         version = (latest or 0) + 1
@@ -104,3 +104,12 @@ def load_bank(database: Database, bank_id: str) -> Bank:
     with database.read() as connection:
         rows = connection.execute(_ITEMS.where(items.c.bank_id == bank_id)).mappings()
         return Bank([Item(**row) for row in rows])
+
+
+def _unused_name(database: Database, filename: str) -> str:
+    """Versions share withdrawals and retakes, so two files called items.csv must not become one."""
+    stem = "".join(filter(str.isprintable, PurePath(filename).stem))[:150] or "bank"
+    with database.read() as connection:
+        alike = select(banks.c.name).where(banks.c.name.startswith(stem, autoescape=True))
+        taken = set(connection.scalars(alike))
+    return next(name for n in count(1) if (name := f"{stem} ({n})" if n > 1 else stem) not in taken)

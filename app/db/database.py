@@ -1,33 +1,45 @@
 """Connections and transactions."""
 
+import math
 import sqlite3
 import time
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any
+from typing import Any, cast, get_args
 
 import orjson
+import psycopg
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, func, make_url, select
+from sqlalchemy.engine import ExceptionContext
 
+from app.db import postgresql
+from app.db.postgresql import Purpose, Silence, WatchedConnection
 from app.errors import Invalid
 
 POOL_SIZE = 10
+TIMEOUT_SECONDS = 5.0
+_REST_SECONDS = 1
 _SQLITE_WAIT_SECONDS = 30
+_SQLITE_OUTAGES = ("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_FULL", "SQLITE_IOERR")
 
-# What the drivers raise when the database is down, unreachable or too busy.
-OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+
+class Outage(exc.OperationalError):
+    """The database is down, unreachable or too busy, so the same request may succeed later."""
+
+
+OUTAGES = (Outage, exc.TimeoutError)
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        self.url = _parsed(url)
-        if self.url.get_backend_name() == "sqlite":
-            self.engine = _sqlite_engine(self.url)
-            self._reader: Engine = self.engine
-            self._writer: Engine = self.engine.execution_options(begin="BEGIN IMMEDIATE")
-        else:
-            self.engine = self._writer = _postgresql_engine(self.url)
-            self._reader = self.engine.execution_options(isolation_level="REPEATABLE READ")
+    def __init__(self, url: str, timeout: float = TIMEOUT_SECONDS) -> None:
+        self.url, self._timeout = _parsed(url), timeout
+        is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.engine = (_sqlite_engine if is_sqlite else _postgresql_engine)(self.url, timeout)
+        event.listen(self.engine, "handle_error", self._name_outage)
+        self._engines = {
+            each: self.engine.execution_options(purpose=each) for each in get_args(Purpose)
+        }
+        self._resting_until = 0.0
 
     @property
     def description(self) -> str:
@@ -38,20 +50,44 @@ class Database:
 
     def read(self) -> AbstractContextManager[Connection]:
         """A transaction in which every query sees the same moment."""
-        return self._reader.begin()
+        return self._begin("read")
 
-    def write(self) -> AbstractContextManager[Connection]:
-        """A transaction that commits durably when its block ends without an error."""
-        return self._writer.begin()
+    def write(self, *, long: bool = False) -> AbstractContextManager[Connection]:
+        """A transaction that commits durably when its block ends without an error.
+
+        Others wait for its locks, so it must keep to time limits unless it is `long`. A long one
+        must not lock a test.
+        """
+        return self._begin("long write" if long else "write")
+
+    def _begin(self, purpose: Purpose) -> AbstractContextManager[Connection]:
+        # Otherwise each request in a queue would wait out its own timeout, one after another.
+        if time.monotonic() < self._resting_until:
+            raise exc.TimeoutError("The database was silent a moment ago.")
+        return self._engines[purpose].begin()
+
+    def _name_outage(self, context: ExceptionContext) -> Outage | None:
+        error = context.original_exception
+        if isinstance(error, Silence | psycopg.errors.ConnectionTimeout):
+            self._resting_until = time.monotonic() + _REST_SECONDS
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+            context.is_disconnect = True  # after a failover, new connections find the primary
+        return Outage(None, None, error) if _is_outage(error) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Sent to another process, it opens its own connections, once.
-        return _shared, (self.url.render_as_string(hide_password=False),)
+        return _shared, (self.url.render_as_string(hide_password=False), self._timeout)
 
 
 @cache
-def _shared(url: str) -> Database:
-    return Database(url)
+def _shared(url: str, timeout: float) -> Database:
+    return Database(url, timeout)
+
+
+def _is_outage(error: BaseException) -> bool:
+    if isinstance(error, sqlite3.OperationalError):
+        return error.sqlite_errorname.startswith(_SQLITE_OUTAGES)
+    return isinstance(error, psycopg.Error) and postgresql.is_outage(error)
 
 
 def lock_name(connection: Connection, name: str) -> None:
@@ -73,26 +109,46 @@ def _parsed(text: str) -> URL:
     return url
 
 
-def _engine(url: URL, **connect_args: object) -> Engine:
+def _engine(url: URL, pool_timeout: float, **connect_args: object) -> Engine:
     return create_engine(
         url,
         connect_args=connect_args,
         pool_size=POOL_SIZE,
         max_overflow=POOL_SIZE,
-        pool_timeout=5,
+        pool_timeout=pool_timeout,
         json_serializer=lambda value: orjson.dumps(value).decode(),
         json_deserializer=orjson.loads,
         hide_parameters=True,  # errors are logged, and parameters hold examinees' ids
     )
 
 
-def _postgresql_engine(url: URL) -> Engine:
-    # PgBouncer in transaction mode cannot keep prepared statements.
-    return _engine(url, prepare_threshold=None, connect_timeout=3, client_encoding="utf8")
+def _postgresql_engine(url: URL, timeout: float) -> Engine:
+    engine = _engine(url, timeout, connect_timeout=math.ceil(timeout), client_encoding="utf8")
+
+    @event.listens_for(engine, "do_connect")
+    def connect(
+        _dialect: object, _record: object, _args: object, parameters: dict[str, Any]
+    ) -> WatchedConnection:
+        return WatchedConnection.open(timeout, **parameters)
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        watched = cast(WatchedConnection, connection.connection.driver_connection)
+        purpose = _purpose_of(connection)
+        watched.may_take_long = False
+        connection.exec_driver_sql(watched.opening(purpose))
+        watched.may_take_long = purpose != "write"
+
+    return engine
 
 
-def _sqlite_engine(url: URL) -> Engine:
-    engine = _engine(url, timeout=_SQLITE_WAIT_SECONDS, isolation_level=None)
+def _purpose_of(connection: Connection) -> Purpose:
+    purpose: Purpose = connection.get_execution_options().get("purpose", "read")
+    return purpose
+
+
+def _sqlite_engine(url: URL, timeout: float) -> Engine:
+    engine = _engine(url, timeout, timeout=_SQLITE_WAIT_SECONDS, isolation_level=None)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: object) -> None:
@@ -102,7 +158,9 @@ def _sqlite_engine(url: URL) -> Engine:
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
-        connection.exec_driver_sql(connection.get_execution_options().get("begin", "BEGIN"))
+        connection.exec_driver_sql(
+            "BEGIN" if _purpose_of(connection) == "read" else "BEGIN IMMEDIATE"
+        )
 
     return engine
 

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from sqlalchemy import Connection
 
@@ -21,9 +23,21 @@ def alembic_config(connection: Connection) -> Config:
     return config
 
 
+def require_current_schema(connection: Connection) -> None:
+    stored = MigrationContext.configure(connection).get_current_revision()
+    current = ScriptDirectory.from_config(alembic_config(connection)).get_current_head()
+    if stored is None:
+        raise Conflict("The database has no thetaline tables. Check THETALINE_DATABASE_URL.")
+    if stored != current:
+        raise Conflict(
+            f"The database has schema {stored}, and this thetaline reads {current}. Use the "
+            "release that wrote it or, if it is older, let `thetaline serve` upgrade it."
+        )
+
+
 def migrate(database: Database) -> None:
     """In one transaction and under a lock, so any number of services may start at once."""
-    with database.write() as connection:
+    with database.write(long=True) as connection:
         lock_name(connection, "migrations")
         try:
             command.upgrade(alembic_config(connection), "head")

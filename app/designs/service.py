@@ -34,12 +34,10 @@ def create_test(database: Database, caller: Caller, request: NewTest) -> Test:
     engine.check()
     k = initial_k(engine)
     stored = StoredTest(ids.new_id("test"), request.bank_id, bank_name, _secret(request), engine)
-    with database.write() as connection:
+    with database.write(long=True) as connection:
         lock_bank_name(connection, bank_name)  # so that no withdrawal misses this test
-        if (withdrawn := stored.withdrawn(connection)).any() and not engine.can_deliver(withdrawn):
-            raise Invalid(
-                f"The design cannot be met without the bank's {withdrawn.sum()} withdrawn items."
-            )
+        if shortfall := stored.shortfall(stored.withdrawn(connection)):
+            raise Invalid(f"Items have been withdrawn from the bank, so this test {shortfall}.")
         connection.execute(
             insert(tests).values(
                 id=stored.id,

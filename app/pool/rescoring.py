@@ -80,7 +80,7 @@ def rescore_test(
     """Every ended session, or none of them."""
     rescorer = _Rescorer(database, open_test(database, test_id), request)
     count = 0
-    with database.write() as connection:
+    with database.write(long=True) as connection:
         lock_name(connection, f"rescores {test_id}")
         for group in _ended_sessions(connection, test_id):
             write_rows(connection, rescores, rescorer.rows(connection, group))

@@ -54,6 +54,8 @@ class Lanes(Generic[Request, Reply]):
             try:
                 replies = await loop.run_in_executor(self._threads, self._run, lane, requests)
             except Exception as error:
+                # It is the lane's, so those behind would only wait their turn to meet it too.
+                batch, queue[:] = batch + queue, []
                 replies = [error] * len(batch)
             self._waiting -= len(batch)
             for (_, future), reply in zip(batch, replies, strict=True):

@@ -6,10 +6,10 @@ from itertools import cycle
 import httpx2
 import pytest
 from alembic import command
-from sqlalchemy import event, exc, select, text
+from sqlalchemy import event, select, text
 
 from app.access.service import create_first_key
-from app.db.database import Database
+from app.db.database import Database, Outage
 from app.db.migrate import alembic_config, migrate
 from app.db.tables import sessions
 from app.errors import Conflict
@@ -106,8 +106,8 @@ def test_a_step_that_fails_to_commit_leaves_nothing_behind(api):
     engine = api.client.app.state.database.engine
 
     def lose_the_connection(_connection, _cursor, statement, *_):
-        if statement.startswith("INSERT INTO steps"):
-            raise exc.OperationalError(statement, None, ConnectionError())
+        if "INSERT INTO steps" in statement:
+            raise Outage(statement, None, ConnectionError())
 
     event.listen(engine, "before_cursor_execute", lose_the_connection)
     answer = {"item_id": step["item"]["id"], "score": 1}

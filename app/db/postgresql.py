@@ -1,0 +1,100 @@
+"""Connections to PostgreSQL that never wait for ever.
+
+Every limit is set inside its transaction, since PgBouncer gives each transaction to any server
+connection. A server that hangs enforces none of them, so the client also listens for silence.
+"""
+
+import secrets
+from time import monotonic
+from typing import Any, Literal, Self, TypeVar
+
+import psycopg
+from psycopg.abc import PQGen
+
+T = TypeVar("T")
+
+Purpose = Literal["read", "write", "long write"]
+
+# SQLSTATEs, whole or by class: the connection, resources, a shutdown or a statement's time limit,
+# the disk, a lock's time limit, an idle transaction's time limit, and a standby.
+_OUTAGE_STATES = ("08", "53", "57", "58", "55P03", "25P03", "25006")
+_IS_AT_WORK = (
+    "SELECT 1 FROM pg_stat_activity "
+    "WHERE application_name = %s AND wait_event_type IS DISTINCT FROM 'Client'"
+)
+
+
+class Silence(psycopg.OperationalError):
+    pass
+
+
+def is_outage(error: psycopg.Error) -> bool:
+    if error.sqlstate:
+        return error.sqlstate.startswith(_OUTAGE_STATES)
+    return isinstance(error, psycopg.OperationalError)
+
+
+class WatchedConnection(psycopg.Connection[Any]):
+    """Gives up after `timeout` seconds of silence, unless the server shows that it is at work."""
+
+    may_take_long = False
+    _timeout: float
+    _parameters: dict[str, Any]
+    _name: str
+
+    @classmethod
+    def open(cls, timeout: float, **parameters: Any) -> Self:
+        # `opening` begins each transaction. PgBouncer cannot keep prepared statements.
+        connection = cls.connect(autocommit=True, prepare_threshold=None, **parameters)
+        connection._timeout, connection._parameters = timeout, parameters
+        connection._name = f"thetaline {secrets.token_hex(8)}"
+        return connection
+
+    def opening(self, purpose: Purpose) -> str:
+        """The statements that begin a transaction, which travel as one."""
+        # A server that can still speak gives up before the client does.
+        wait, idle = f"'{self._timeout * 800:.0f}ms'", f"'{self._timeout * 4000:.0f}ms'"
+        if purpose == "write":
+            return (
+                f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {wait}; "
+                f"SET LOCAL idle_in_transaction_session_timeout = {idle}"
+            )
+        named = f"SET LOCAL application_name = '{self._name}'"
+        if purpose == "read":
+            return (
+                f"BEGIN ISOLATION LEVEL REPEATABLE READ; {named}; SET LOCAL lock_timeout = {wait}"
+            )
+        return f"BEGIN ISOLATION LEVEL READ COMMITTED; {named}"
+
+    def wait(self, gen: PQGen[T], *args: Any, **options: Any) -> T:
+        try:
+            return super().wait(self._watching(gen), *args, **options)
+        except Silence:
+            self.close()
+            raise
+
+    def _watching(self, exchange: PQGen[T]) -> PQGen[T]:
+        """psycopg sends what the socket is ready for, or nothing after a tenth of a second."""
+        try:
+            wanted, heard = next(exchange), monotonic()
+            while True:
+                if ready := (yield wanted):
+                    heard = monotonic()
+                elif monotonic() - heard > self._timeout:
+                    # The reply may come while the server is being asked, so look once more.
+                    if not self._is_at_work() and not (ready := (yield wanted)):
+                        raise Silence(f"The database was silent for {self._timeout:g} seconds.")
+                    heard = monotonic()
+                wanted = exchange.send(ready)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+    def _is_at_work(self) -> bool:
+        if not self.may_take_long:
+            return False
+        try:
+            with self.open(self._timeout, **self._parameters) as other:
+                return bool(other.execute(_IS_AT_WORK, [self._name]).fetchone())
+        except psycopg.OperationalError:
+            return False
