@@ -9,6 +9,7 @@ from app.cli.reproduce import reproduce
 from app.cli.score import score
 from app.cli.serve import serve
 from app.cli.simulate import simulate
+from app.cli.verify import verify
 from app.errors import Problem
 
 cli = typer.Typer(
@@ -17,7 +18,7 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serve, score, simulate, reproduce):
+for command in (serve, score, simulate, reproduce, verify):
     cli.command()(command)
 cli.add_typer(keys.commands, name="keys")
 cli.add_typer(banks.commands, name="banks")

@@ -1,0 +1,1 @@
+"""Checks that what a database holds agrees with itself."""

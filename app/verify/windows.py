@@ -1,0 +1,141 @@
+"""Counts a window again from its sessions, a thousand at a time, and replays its K."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, Select, select
+
+from app.db.tables import item_exposure, items, sessions, steps, test_items
+from app.engine.cohort import NONE
+from app.engine.design import Design
+from app.engine.exposure import Exposure, record_ended
+from app.verify.sessions import AnyRow, session_faults
+
+_SESSIONS_AT_ONCE = 1000
+_K_TOLERANCE = 1e-9
+
+_SHOWN = sessions.c["items"].label("shown")
+_SESSIONS = select(
+    *sessions.c["id", "number", "status", "stop_reason", "ended_at", "end_order"],
+    *sessions.c["scores", "theta"],
+    _SHOWN,
+).order_by(sessions.c.number)
+_STEPS = select(*steps.c["session_number", "position", "item_id", "score", "bent", "theta"])
+
+
+class Pool:
+    """A test's items and starting K, read from the same snapshot as its sessions."""
+
+    def __init__(self, connection: Connection, test: AnyRow) -> None:
+        design = Design.model_validate(test.design)
+        in_bank = select(items.c.id).where(items.c.bank_id == test.bank_id)
+        self.ids: list[str] = list(connection.scalars(in_bank.order_by(items.c.item_index)))
+        self.bank_size, self.control = len(self.ids), design.exposure
+        self.ids += [item.id for item in design.field_test.items] if design.field_test else []
+        k = select(test_items.c.initial_k).where(test_items.c.test_id == test.id)
+        self.initial_k = connection.scalars(k.order_by(test_items.c.item_index)).all()
+
+
+class Recount:
+    """`sessions`, `steps` and `responses` say how many `faults` has been through."""
+
+    def __init__(self, connection: Connection, pool: Pool, window: AnyRow) -> None:
+        self._connection, self._pool, self._window = connection, pool, window
+        self._its_sessions = (
+            sessions.c.test_id == window.test_id,
+            sessions.c.window_number == window.window_number,
+        )
+        self.sessions = self.steps = self.responses = self._relaxations = 0
+        self._served: Counter[str] = Counter()
+        self._by_rule: Counter[str] = Counter()
+        self._replayed = Exposure.untouched(len(pool.ids))
+        self._replayed.k[: len(pool.initial_k)] = pool.initial_k
+
+    def faults(self) -> Iterator[str]:
+        yield from self._count_sessions()
+        yield from self._replay_endings()
+        yield from self._compare_totals()
+        yield from self._compare_items()
+
+    def _count_sessions(self) -> Iterator[str]:
+        expected = self._window.sessions_before + 1
+        for part in self._parts(_SESSIONS):
+            steps_of = self._read_steps(part[0].number, part[-1].number)
+            for session in part:
+                if session.number != expected:
+                    yield f"{session.id} has the number {session.number}, but {expected} is next"
+                expected = session.number + 1
+                its_steps = steps_of[session.number]
+                for fault in session_faults(session, its_steps, self._pool.ids):
+                    yield f"{session.id}: {fault}"
+                self._count(its_steps)
+
+    def _count(self, its_steps: Sequence[AnyRow]) -> None:
+        self.sessions += 1
+        self.steps += len(its_steps)
+        for _, _, item_id, score, bent, _ in its_steps:
+            self._served[item_id] += 1
+            self.responses += score is not None
+            if bent:
+                self._relaxations += 1
+                self._by_rule.update(bent)
+
+    def _replay_endings(self) -> Iterator[str]:
+        ended = select(sessions.c.id, sessions.c.end_order, _SHOWN)
+        ended = ended.where(sessions.c.status != "active", sessions.c.end_order.is_not(None))
+        expected = 1
+        for part in self._parts(ended.order_by(sessions.c.end_order, sessions.c.number)):
+            shown = np.full((len(part), max(len(session.shown) for session in part)), NONE)
+            for row, session in enumerate(part):
+                if session.end_order != expected:
+                    yield f"{session.id} has end_order {session.end_order}, but {expected} is next"
+                expected = session.end_order + 1
+                shown[row, : len(session.shown)] = session.shown
+            shown[(shown < 0) | (shown >= len(self._pool.ids))] = NONE  # already reported
+            record_ended(self._replayed, self._pool.control, shown, self._pool.bank_size)
+
+    def _compare_totals(self) -> Iterator[str]:
+        counted = {
+            "sessions_started": self.sessions,
+            "sessions_ended": self._replayed.sessions_ended,
+            "relaxations": self._relaxations,
+            "relaxations_by_rule": dict(self._by_rule),
+        }
+        for name, count in counted.items():
+            if (stored := getattr(self._window, name)) != count:
+                yield f"{name} is {stored}, and the sessions give {count}"
+
+    def _compare_items(self) -> Iterator[str]:
+        query = select(item_exposure).where(
+            item_exposure.c.test_id == self._window.test_id,
+            item_exposure.c.window_number == self._window.window_number,
+        )
+        rows = {row.item_id: row for row in self._connection.execute(query)}
+        replayed = (self._replayed.administered.tolist(), self._replayed.k.tolist())
+        for item_id, administered, k in zip(self._pool.ids, *replayed, strict=True):
+            if (row := rows.pop(item_id, None)) is None:
+                yield f"item {item_id!r} has no exposure row"
+                continue
+            for name, count in (("served", self._served[item_id]), ("administered", administered)):
+                if (stored := getattr(row, name)) != count:
+                    yield f"item {item_id!r} has {name} {stored}, and the sessions give {count}"
+            if not abs(row.k - k) <= _K_TOLERANCE * k:
+                yield f"item {item_id!r} has K {row.k}, and a replay gives {k}"
+        for item_id in rows:
+            yield f"item {item_id!r} has an exposure row, but is not in the test"
+
+    def _parts(self, query: Select[*tuple[Any, ...]]) -> Iterator[Sequence[AnyRow]]:
+        in_parts = query.where(*self._its_sessions).execution_options(yield_per=_SESSIONS_AT_ONCE)
+        with self._connection.execute(in_parts) as result:
+            yield from result.partitions()
+
+    def _read_steps(self, first: int, last: int) -> dict[int, list[AnyRow]]:
+        query = _STEPS.where(
+            steps.c.test_id == self._window.test_id, steps.c.session_number.between(first, last)
+        )
+        by_session = defaultdict(list)
+        for step in self._connection.execute(query.order_by(*steps.primary_key)).all():
+            by_session[step.session_number].append(step)
+        return by_session
