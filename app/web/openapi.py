@@ -83,7 +83,7 @@ def _describe(operation: Json) -> None:
 def _tidy_body(operation: Json, schemas: Json) -> None:
     """Moves a body's schemas to the components, and shows their example beside it."""
     for media in operation.get("requestBody", {}).get("content", {}).values():
-        schema = dict(media["schema"])
+        schema: Json = dict(media["schema"])
         if "properties" in schema:
             for name, part in (schema.pop("$defs", {}) | {schema["title"]: schema}).items():
                 schemas.setdefault(name, part)

@@ -135,7 +135,7 @@ def test_every_error_under_the_root_has_the_standards_body(quick_api, make_test)
 @pytest.mark.parametrize(
     ("fault", "status", "code"),
     [
-        (exc.OperationalError("", (), OSError("secret")), 503, "server_busy"),
+        (exc.TimeoutError("secret"), 503, "server_busy"),
         (ZeroDivisionError("secret"), 500, "internal_server_error"),
     ],
 )
