@@ -1,5 +1,6 @@
 """When a test ends: at its length, at a precision, once a decision is safe, or on time."""
 
+import math
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Annotated, Literal
@@ -34,7 +35,7 @@ class Cut(Schema):
 
 class Stopping(Schema):
     min_length: int = Field(default=1, ge=1)
-    """The test's length by default, unless `se` or `cut` is set."""
+    """With `se` or `cut`, a third of the length by default, and at most 10."""
     se: _TargetError | Annotated[list[_TargetError], Field(max_length=MAX_DIMENSIONS)] | None = None
     """Stops once every standard error is this small: one target for all dimensions, or one each."""
     cut: Cut | None = None
@@ -55,7 +56,9 @@ class Stopping(Schema):
                 "stopping.cut.scale must name one of reporting.scales: "
                 f"{', '.join(names) or 'the design has none'}."
             )
-        return self if self.can_end_early else self.with_defaults(min_length=length)
+        # After only an answer or two, it is the prior that would meet a goal, not the examinee.
+        earliest = min(math.ceil(length / 3), 10) if self.can_end_early else length
+        return self.with_defaults(min_length=earliest)
 
     @property
     def can_end_early(self) -> bool:

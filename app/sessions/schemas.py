@@ -77,11 +77,14 @@ class Step:
 
 @dataclass(frozen=True)
 class ShownItem:
-    """One position of a test. `bent` names the rules that its pick had to bend."""
+    """One position of a test. `bent` names the rules that its pick had to bend.
+
+    `field_test` is null for a delivery key until the session has ended.
+    """
 
     position: int
     item_id: str
-    field_test: bool
+    field_test: bool | None
     served_at: datetime
     bent: list[str]
     score: int | None

@@ -40,11 +40,12 @@ def get_session(database: Database, caller: Caller, session_id: str) -> SessionD
         )
         rows = connection.execute(query.order_by(steps.c.position)).all()
     hidden = hides_interim(test, caller)
+    unmarked = caller.role == Role.DELIVERY and session.status == "active"
     shown = [
         ShownItem(
             position=row.position,
             item_id=row.item_id,
-            field_test=row.item_id not in test.bank.index,
+            field_test=None if unmarked else row.item_id not in test.bank.index,
             served_at=row.served_at,
             bent=row.bent or [],
             score=row.score,

@@ -55,12 +55,30 @@ def test_one_answer_in_six_dimensions_leaves_five_at_the_prior_and_the_test_goin
 
 
 def test_a_test_stops_once_the_side_of_the_cut_is_clear(quick_api):
-    design = {"reporting": {"scales": [T_SCORE]}, "stopping": {"cut": {"at": 55, "scale": "T"}}}
+    stopping = {"cut": {"at": 55, "scale": "T"}, "min_length": 1}
+    design = {"reporting": {"scales": [T_SCORE]}, "stopping": stopping}
     test_id = quick_api.test(quick_api.bank(ladder(200)), length=30, **design)
     session = quick_api.take(test_id, lambda _: 0)
     distances = [(0.5 - r["theta"][0]) / r["se"][0] for r in session["responses"]]
     assert session["stop_reason"] == "classification"
     assert distances[-1] >= 1.6449 > max(distances[:-1])
+
+
+def test_the_prior_alone_does_not_fail_a_perfect_examinee_at_a_high_cut(quick_api):
+    test_id = quick_api.test(quick_api.bank(ladder(200)), length=30, stopping={"cut": {"at": 2}})
+    for _ in range(8):
+        assert quick_api.take(test_id, lambda _: 1)["estimate"]["theta"][0] > 2
+
+
+def test_a_client_learns_which_items_were_field_tests_only_at_the_end(quick_api):
+    trial = {"items": [{"id": "new"}], "count": 1}
+    test_id = quick_api.test(quick_api.bank(ladder(20)), length=2, field_test=trial)
+    client = quick_api.as_role("delivery")
+    step = client.proceed(client.start(test_id), answers=2)
+    during = client.get(f"/sessions/{step['id']}")
+    assert {shown["field_test"] for shown in [*during["responses"], during["unanswered"]]} == {None}
+    after = client.get(f"/sessions/{client.proceed(step)['id']}")
+    assert sum(shown["field_test"] for shown in after["responses"]) == 1
 
 
 def test_scores_are_reported_on_the_designs_scales(quick_api):
