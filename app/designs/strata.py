@@ -104,6 +104,11 @@ def capacity_notes(test: AdaptiveTest) -> list[str]:
             )
     if len(notes) > _CELLS_NOTED:
         notes[_CELLS_NOTED:] = [f"{len(notes) - _CELLS_NOTED} more substrata are as thin."]
+    if 0 < (turns := np.count_nonzero(substratum)) < test.bank.dimensions:
+        notes.append(
+            f"Only {turns} picks take turns among {test.bank.dimensions} dimensions, so some may "
+            "go unmeasured. Lengthen the test, or select by a-optimal or balanced."
+        )
     return notes
 
 

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
 from app.engine.bank import Bank
@@ -47,6 +48,8 @@ class Design(Schema):
             if item.id in bank.index:
                 raise Invalid(f"Field-test item {item.id!r} has the id of an item in the bank.")
         stopping = self.stopping.resolved(self.length, bank.dimensions, self.reporting.scales)
+        if self.estimation.grid and stopping.se:
+            self.estimation.grid.check_resolves(float(np.min(stopping.se)), "a target error")
         exposure = self.exposure
         if self.selection.method == "balanced":
             exposure = exposure.with_defaults(method="ceiling")

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 from sqlalchemy import Connection
 
 from app import ids
 from app.access.service import refusal
 from app.db.bulk import Write, read_by_id, write_together
 from app.db.tables import sessions, steps
+from app.engine.arrays import Floats
 from app.engine.bends import bent_rules
 from app.engine.cohort import NONE, Cohort
 from app.engine.exposure import Exposure
@@ -25,8 +27,6 @@ from app.sessions.session import Session, cohort_of, items_shown
 _SESSION_CHANGES = tuple(sessions.c.keys()[sessions.c.keys().index("status") :])
 _ANSWER_COLUMNS = ("score", "answered_at", "theta", "se", "estimator")
 _NO_ANSWER = dict.fromkeys(_ANSWER_COLUMNS)
-# The digits beyond these are round-off, which can depend on who else was in the batch.
-_DECIMALS = 10
 
 
 class Batch:
@@ -104,8 +104,7 @@ class Batch:
     def _score(self, moving: list[Session], cohort: Cohort, exposure: Exposure) -> None:
         self._test.estimate(cohort)
         reasons = self._test.stop_reasons(cohort, exposure)
-        rounded = (cohort.theta.round(_DECIMALS), cohort.covariance.round(_DECIMALS))
-        columns = (*rounded, cohort.estimator, reasons)
+        columns = (_rounded(cohort.theta), _rounded(cohort.covariance), cohort.estimator, reasons)
         for session, theta, covariance, estimator, reason in zip(
             moving, *(column.tolist() for column in columns), strict=True
         ):
@@ -149,3 +148,8 @@ class Batch:
                 **answer,
             }
         )
+
+
+def _rounded(values: Floats) -> Floats:
+    """Drops round-off, which can depend on who else was in the batch. Tiny variances stay."""
+    return np.where((values > 1e-13) & (values < 1e-8), values, values.round(10))

@@ -190,7 +190,8 @@ def test_the_most_extreme_items_and_priors_give_finite_estimates(seed, d):
     roots = axes * np.sqrt(rng.choice([1.1e-6, 1, 0.99e6], d))
     prior = rng.choice([0, 0, 1000, -1000], d), roots @ roots.T
     designs = [{"method": method} for method in ["eap", "map", "mle"] + ["wle"] * (d == 1)]
-    designs += [design | {"grid": Grid(min=-1000, max=1000, points=2)} for design in designs[:3]]
+    coarsest = Grid(min=0, max=np.diag(prior[1]).min() ** 0.5, points=2)
+    designs += [design | {"grid": coarsest} for design in designs[:3]]
     for design in designs:
         estimates = estimator_for(items, *prior, **design).estimate(responses)
         assert np.isfinite(estimates.theta).all()

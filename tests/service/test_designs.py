@@ -1,10 +1,12 @@
 import json
 import math
 import statistics
+from typing import get_args
 
 import pytest
 
-from tests.support.api import item_ids, ladder, refusal, sample_parameters
+from app.engine.selection.settings import Method
+from tests.support.api import item, item_ids, ladder, refusal, sample_parameters
 
 
 @pytest.fixture
@@ -54,6 +56,11 @@ def test_the_defaults_are_mstr_ie(quick_api, bank_id):
         ({"selection": {"random_start": 31}}, "random_start"),
         ({"estimation": {"method": "wle"}}, "one dimension"),
         ({"estimation": {"grid": {"min": -3, "max": 3, "points": 501}}}, "at most 500"),
+        ({"estimation": {"grid": {"min": -6, "max": 6, "points": 3}}}, "at least 13 points"),
+        (
+            {"estimation": {"grid": {"min": -3, "max": 3, "points": 7}}, "stopping": {"se": 0.3}},
+            "at least 21 points",
+        ),
         (prior(mean=[0]), "the bank has 2"),
         (prior(mean=[math.inf, 0]), "prior.mean[0]"),
         (prior(covariance=[[1, 2], [2, 1]]), "positive definite"),
@@ -160,3 +167,18 @@ def test_sympson_hetter_parameters_are_stored_and_stay_fixed(quick_api):
     assert parameters() == found
     quick_api.post(f"/tests/{test_id}/windows")
     assert parameters() == found
+
+
+@pytest.mark.parametrize("method", get_args(Method))
+def test_strata_can_be_read_and_overridden_under_every_method(quick_api, method):
+    test_id = quick_api.test(quick_api.bank(ladder(40)), length=8, selection={"method": method})
+    strata = quick_api.get(f"/tests/{test_id}/strata")
+    assert strata["cells"][0]["last_position"] == (2 if method.startswith("mstr") else None)
+    assert quick_api.call("PUT", f"/tests/{test_id}/strata", json=strata) == strata
+
+
+def test_a_test_too_short_to_turn_to_every_dimension_says_so(quick_api):
+    slopes = [[(1 + n / 600) * (d == n % 6) for d in range(6)] for n in range(600)]
+    bank_id = quick_api.bank([item(f"q{n}", slopes=each) for n, each in enumerate(slopes)])
+    assert "unmeasured" in create(quick_api, bank_id, {"length": 6}).json()["notes"][0]
+    assert create(quick_api, bank_id, {"length": 12}).json()["notes"] == []

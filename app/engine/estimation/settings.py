@@ -1,5 +1,6 @@
 """The part of a design that says how ability is estimated."""
 
+import math
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -64,6 +65,14 @@ class Grid(Schema):
     max: _Coordinate
     points: int = Field(ge=2, le=MAX_GRID_NODES)
 
+    def check_resolves(self, sd: float, what: str) -> None:
+        """On a coarser grid all the weight falls on one node, and the standard error collapses."""
+        if (needed := math.ceil((self.max - self.min) / sd - 1e-9) + 1) > self.points:
+            raise Invalid(
+                f"estimation.grid is too coarse for {what} of {sd:.3g}. Use at least {needed} "
+                "points, or leave the grid out."
+            )
+
     @model_validator(mode="after")
     def _has_width(self) -> Self:
         if self.min >= self.max:
@@ -93,4 +102,6 @@ class Estimation(Schema):
                 "points, or leave the grid out."
             )
         prior = self.prior.filled_from(Prior.standard(dimensions))
+        if self.grid:
+            self.grid.check_resolves(np.diag(prior.covariance).min() ** 0.5, "a prior SD")
         return self.model_copy(update={"prior": prior})
