@@ -58,6 +58,15 @@ class StoredTest:
         withdrawn[[index[item] for item in connection.scalars(query) if item in index]] = True
         return withdrawn
 
+    def shortfall(self, withdrawn: Bools) -> str | None:
+        """What the test cannot do without these items."""
+        design, left = self.engine.design, int((~withdrawn[: len(self.engine.bank)]).sum())
+        if withdrawn.any() and not self.engine.can_deliver(withdrawn):
+            return f"cannot meet its design with the {left} items left, and starts no sessions"
+        if not design.exposure.is_within_reach(design.length, left):
+            return f"cannot hold r_max {design.exposure.r_max} with the {left} items left"
+        return None
+
     def _item_columns(self, connection: Connection, *columns: Any) -> list[tuple[Any, ...]]:
         query = select(*columns).where(test_items.c.test_id == self.id)
         return list(zip(*connection.execute(query.order_by(test_items.c.item_index)), strict=True))

@@ -33,7 +33,7 @@ class ExposureControl(Schema):
             return self.model_copy(update={"backstop": False})
         if self.method == "ceiling" and not self.backstop:
             raise Invalid("exposure.method ceiling is the backstop alone; to drop it, use none.")
-        if length > self.r_max * bank_size + _ROUND_OFF:
+        if not self.is_within_reach(length, bank_size):
             remedies = [
                 f"an r_max of at least {math.ceil(1000 * length / bank_size - _ROUND_OFF) / 1000}",
                 f"a bank of at least {math.ceil(length / self.r_max - _ROUND_OFF)} items",
@@ -46,10 +46,11 @@ class ExposureControl(Schema):
             )
         return self
 
+    def is_within_reach(self, length: int, bank_size: int) -> bool:
+        return self.method == "none" or length <= self.r_max * bank_size + _ROUND_OFF
+
     def cap(self, sessions_started: int) -> int:
-        """The most sessions that may have been shown any one item."""
-        if not self.backstop:
-            return sessions_started
+        """The most sessions that the backstop lets be shown any one item."""
         rate = self.r_max if self.method == "ceiling" else self.r_max + BACKSTOP_MARGIN
         return math.ceil(rate * sessions_started - _ROUND_OFF)
 

@@ -37,7 +37,7 @@ class Withdrawal:
 
 @dataclass(frozen=True)
 class Withdrawn(Withdrawal):
-    """`notes` names the tests that can start no more sessions without their withdrawn items."""
+    """`notes` names the tests that have too few items left for their design or their r_max."""
 
     notes: list[str]
 
@@ -71,7 +71,7 @@ def withdraw_item(
             _tell_the_tests(connection, name)
             record(connection, caller, "item.withdrawn", bank_id, **vars(choice))
         row = connection.execute(_SHOWN.where(*this_item)).one()
-    return Withdrawn(**row._asdict(), notes=_undeliverable(database, name))
+    return Withdrawn(**row._asdict(), notes=_shortfalls(database, name))
 
 
 def reinstate_item(
@@ -134,13 +134,13 @@ def _check_known(database: Database, bank_id: str, bank_name: str, item_id: str)
         raise NotFound(f"Neither the bank nor any of its tests has an item {item_id!r}.")
 
 
-def _undeliverable(database: Database, bank_name: str) -> list[str]:
+def _shortfalls(database: Database, bank_name: str) -> list[str]:
     with database.read() as connection:
         test_ids = _tests_on(connection, bank_name)
     notes = []
     for test in (open_test(database, test_id) for test_id in test_ids):
         with database.read() as connection:
             withdrawn = test.withdrawn(connection)
-        if not test.engine.can_deliver(withdrawn):
-            notes.append(f"Test {test.id} can no longer meet its design, so it starts no sessions.")
+        if shortfall := test.shortfall(withdrawn):
+            notes.append(f"Test {test.id} {shortfall}.")
     return notes

@@ -55,6 +55,16 @@ def test_a_pool_too_small_for_its_design_starts_no_sessions_and_ends_those_it_ha
     refusal(api.request("POST", f"/banks/{bank_id}/withdrawals", json={"item_id": "typo"}), 404)
 
 
+def test_withdrawals_that_put_r_max_out_of_reach_are_reported(quick_api):
+    bank_id = quick_api.bank(ladder(21))
+    quick_api.test(bank_id, length=4)
+    path = f"/banks/{bank_id}/withdrawals"
+    assert quick_api.post(path, {"item_id": "q0"})["notes"] == []
+    assert "cannot hold r_max 0.2" in quick_api.post(path, {"item_id": "q1"})["notes"][0]
+    again = {"name": "again", "bank_id": bank_id, "design": {"length": 4}}
+    assert "19 items left" in refusal(quick_api.request("POST", "/tests", json=again), 422)
+
+
 def test_a_new_version_changes_no_score_and_a_rescore_adds_a_record(api):
     test_id = api.test(api.bank([item("q")]), length=1, **NO_CONTROL)
     ended, in_progress = api.take(test_id, lambda _: 1), api.start(test_id)
