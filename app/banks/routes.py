@@ -1,4 +1,3 @@
-from pathlib import PurePath
 from typing import Annotated
 
 from fastapi import Query, Request, Response
@@ -40,7 +39,7 @@ async def upload_bank(
         return await offload(service.upload_json, database, caller, body, heavy=heavy)
     form = await Form.read(request)
     filename = form.filenames.get("file", "")
-    upload = form.parsed(BankUpload, name=PurePath(filename).stem or "bank")
+    upload = form.parsed(BankUpload)
     if upload.dry_run:
         response.status_code = 200
     heavy = len(upload.file) + len(upload.attributes or b"") > SMALL_BODY_BYTES

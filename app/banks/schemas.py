@@ -32,8 +32,8 @@ class BankUpload(ReadingOptions):
     """The bank, as CSV, TSV, xlsx or a calibration program's own output."""
     attributes: bytes | None = None
     """A table of further attributes, joined on the item id."""
-    name: Label
-    """The file's own name by default. A name that is already in use gets its next version."""
+    name: Label | None = None
+    """A name that is already in use gets its next version. Without one, it is a new bank."""
     dry_run: bool = False
     """Shows how the file is read, and stores nothing."""
 

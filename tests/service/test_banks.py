@@ -52,6 +52,14 @@ def test_uploads_of_one_name_each_get_the_next_version(api):
     assert (versions["total"], api.get("/banks", limit=1)["total"]) == (5, 6)
 
 
+def test_files_that_only_share_a_name_are_not_versions_of_one_bank(quick_api):
+    banks = [
+        upload(quick_api, "id,a1,d\nq,1,0", **fields).json()
+        for fields in ({}, {}, {"name": "bank"})
+    ]
+    assert [(b["name"], b["version"]) for b in banks] == [("bank", 1), ("bank (2)", 1), ("bank", 2)]
+
+
 def test_a_file_with_bad_rows_names_them_all_and_stores_nothing(api):
     rows = [f"q{n},1.{n},0" for n in range(1, 12)]
     rows[6], rows[8] = "q7,,0", "q2,1.9,0"
