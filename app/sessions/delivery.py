@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections.abc import Sequence
 
 import structlog
 from anyio import to_thread
@@ -12,13 +13,14 @@ from app import clock, ids
 from app.access.roles import OPERATOR
 from app.db.database import OUTAGES, POOL_SIZE, Database
 from app.db.tables import IS_ACTIVE, sessions
-from app.designs.stored import open_test
+from app.designs.stored import StoredTest, open_test
 from app.errors import NotFound, Problem
 from app.sessions.batch import Batch
 from app.sessions.commands import Advance, Command, Start
 from app.sessions.lanes import Lanes
 from app.sessions.live_test import LiveTest
 from app.sessions.schemas import Step
+from app.sessions.session import Session
 
 _EXPIRED_AT_ONCE = 1000
 
@@ -62,27 +64,35 @@ class Delivery:
             return list(connection.scalars(query.limit(_EXPIRED_AT_ONCE)))
 
     def _run(self, test_id: str, commands: list[Command]) -> list[Step | Exception]:
+        test = open_test(self._database, test_id)
+        return [
+            outcome.step(test.engine, command.caller) if isinstance(outcome, Session) else outcome
+            for command, outcome in zip(commands, self._outcomes(test, commands), strict=True)
+        ]
+
+    def _outcomes(self, test: StoredTest, commands: list[Command]) -> Sequence[Session | Exception]:
         try:
-            return self._run_together(test_id, commands)
+            return self._commit(test, commands)
         except (Problem, *OUTAGES):
             raise
-        except Exception as error:
-            if len(commands) == 1:
-                return [error]
-        # Nothing was committed. Taking them one at a time keeps a fault to the request that has it.
-        return [reply for command in commands for reply in self._run(test_id, [command])]
+        except Exception:
+            # Nothing was committed. One at a time, a fault stays with the request that has it, and
+            # a start that raced another test's for its idempotency key finds the key taken.
+            return [self._outcome_alone(test, command) for command in commands]
 
-    def _run_together(self, test_id: str, commands: list[Command]) -> list[Step | Exception]:
+    def _outcome_alone(self, test: StoredTest, command: Command) -> Session | Exception:
+        try:
+            return self._commit(test, [command])[0]
+        except Exception as error:
+            return error
+
+    def _commit(self, test: StoredTest, commands: list[Command]) -> list[Session | Problem]:
         # Taken out and put back only after the commit, so that a failure leaves no stale copy.
         with self._live_lock:
-            live = self._live.pop(test_id, None)
-        live = live or LiveTest(open_test(self._database, test_id))
+            live = self._live.pop(test.id, None) or LiveTest(test)
         with self._database.write() as connection:
             live.lock(connection)
             outcomes = Batch(connection, live, commands, clock.now()).run()
         with self._live_lock:
-            self._live[test_id] = live
-        return [
-            outcome if isinstance(outcome, Problem) else outcome.step(live.engine, command.caller)
-            for command, outcome in zip(commands, outcomes, strict=True)
-        ]
+            self._live[test.id] = live
+        return outcomes

@@ -149,6 +149,17 @@ def test_a_start_sent_again_with_its_idempotency_key_is_one_session(api, another
     assert other_client["id"] != steps[0]["id"]
 
 
+def test_one_idempotency_key_raced_on_two_tests_starts_one_session(api, test_id):
+    bodies = [{"test_id": test_id}, {"test_id": api.test(api.bank(ladder(60)), length=10)}]
+
+    def start(body, key):
+        return api.request("POST", "/sessions", json=body, headers={"Idempotency-Key": key})
+
+    with ThreadPoolExecutor(2) as pool:
+        for key in "abcdefghij":
+            assert sorted(r.status_code for r in pool.map(start, bodies, [key] * 2)) == [201, 409]
+
+
 @pytest.mark.parametrize(("score", "theta"), [(1, 1.2383), (0, -1.2383)])
 def test_mle_names_its_fallback_on_uniform_answers(quick_api, score, theta):
     bank_id = quick_api.bank([item(f"q{n}") for n in range(5)])
