@@ -16,6 +16,7 @@ from app.schema import Schema, example
 from app.scoring.scores import Score, as_csv, read_answers, score_all
 
 MAX_EXAMINEES = 200_000
+_MAX_COVARIANCES = 2_000_000
 
 Format = Literal["json", "csv"]
 
@@ -73,4 +74,6 @@ def _reply(bank: Bank, estimation: Estimation, answers: ResponseReading, format_
     scores = score_all(bank, estimation.resolved(bank.dimensions), answers)
     if format_ == "csv":
         return "".join(as_csv(scores, bank.dimensions)).encode()
+    if len(answers.examinees) > (most := _MAX_COVARIANCES // bank.dimensions**2):
+        raise TooLarge(f"JSON holds at most {most:,} examinees' covariances; ask for format=csv.")
     return orjson.dumps(Scores(list(scores), answers.notes))
