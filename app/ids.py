@@ -27,6 +27,10 @@ def checked(kind: Kind, id_: str) -> str:
     return id_
 
 
+def is_ours(text: str) -> bool:
+    return bool(_ID.fullmatch(text) or _SESSION_ID.fullmatch(text))
+
+
 def new_session_id(test_id: str) -> str:
     """It holds its test's id, so a request can join that test's queue without a look-up."""
     return f"session_{test_id.removeprefix('test_')}{secrets.token_hex(10)}"

@@ -1,5 +1,8 @@
 """`thetaline serve`"""
 
+import os
+from contextlib import nullcontext
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -19,6 +22,8 @@ def serve(
     from app.access.service import create_first_key
     from app.cli.storage import migrated_database
     from app.demo import ensure_demo
+    from app.monitoring import logs
+    from app.settings import Settings
 
     with migrated_database() as database:
         typer.echo(f"Database:  {database.description}")
@@ -31,15 +36,21 @@ def serve(
     address = f"[{host}]" if ":" in host else host
     typer.echo(f"Serving:   http://{address}:{port}  (API reference at /docs)")
     typer.echo(f"Console:   http://{address}:{port}/console  (sign in with the key)")
-    uvicorn.run(
-        "app.main:create_app",
-        factory=True,
-        host=host,
-        port=port,
-        workers=workers,
-        log_level="warning",
-        access_log=False,  # a URL can hold an examinee's id
-        backlog=8192,
-        timeout_keep_alive=75,  # longer than the usual proxy's, so that the proxy closes first
-        timeout_worker_healthcheck=30,
-    )
+    logs.configure(Settings().log_level)
+    with (
+        TemporaryDirectory(prefix="thetaline-metrics-") if workers > 1 else nullcontext() as shared
+    ):
+        if shared:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
+        uvicorn.run(
+            "app.main:create_worker",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            log_config=None,
+            access_log=False,  # a URL can hold an examinee's id
+            backlog=8192,
+            timeout_keep_alive=75,  # longer than the usual proxy's, so that the proxy closes first
+            timeout_worker_healthcheck=30,
+        )

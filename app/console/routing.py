@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
-from traceback import format_exception
 from typing import Annotated, TypeVar, TypeVarTuple
 
-import structlog
 from anyio import from_thread, to_thread
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
@@ -41,7 +39,6 @@ Args = TypeVarTuple("Args")
 
 Posted = Annotated[Form, Depends(Form.read)]
 
-log = structlog.get_logger()
 
 
 class OpenRoute(APIRoute):
@@ -107,6 +104,5 @@ def _error_page(request: Request, error: Exception) -> Response:
         return redirect(url("sign-in", next=None if wanted == ROOT else wanted))
     problem, _ = explain(error)
     if problem.status == HTTPStatus.INTERNAL_SERVER_ERROR:
-        # As plain text, since a renderer that shows local variables would show keys.
-        log.error("page_failed", traceback="".join(format_exception(error)))
+        request.scope["error"] = error  # for the request's line in the log
     return page(request, "error.html", problem.status, problem=problem)

@@ -16,7 +16,7 @@ BARRED = 1 << 60  # already served, excluded or withdrawn: never bent
 
 MAX_EARLIER_SESSIONS = BACKSTOP // RETAKE - 1
 
-_RULES = {
+RULES = {
     "substratum": (SUBSTRATUM, STRATUM),
     "stratum": (STRATUM, ELIGIBILITY),
     "eligibility": (ELIGIBILITY, RETAKE),
@@ -28,4 +28,4 @@ _RULES = {
 
 @lru_cache(maxsize=1024)
 def bent_rules(cost: int) -> tuple[str, ...]:
-    return tuple(rule for rule, (unit, next_unit) in _RULES.items() if cost % next_unit >= unit)
+    return tuple(rule for rule, (unit, next_unit) in RULES.items() if cost % next_unit >= unit)

@@ -59,7 +59,8 @@ def explain(error: Exception) -> tuple[ProblemDocument, Mapping[str, str]]:
         if detail == status.phrase:
             detail = f"{status.phrase}: /docs lists the routes and their methods."
     else:
-        status, detail, causes = HTTPStatus.INTERNAL_SERVER_ERROR, "The service's log has it.", []
+        status, causes = HTTPStatus.INTERNAL_SERVER_ERROR, []
+        detail = "A fault in the service. Its log has it, under this reply's X-Request-ID."
     headers = getattr(error, "headers", None) or HEADERS.get(status, {})
     shown = ProblemDocument("about:blank", status.phrase, status, _encodable(detail))
     shown.errors.extend(map(_encodable, causes))

@@ -1,0 +1,44 @@
+"""One JSON object a line, on stderr. No line holds a key or an examinee's id."""
+
+import logging
+import sys
+from traceback import walk_tb
+
+import orjson
+import structlog
+from structlog.typing import EventDict, ExcInfo
+
+
+def configure(level: str) -> None:
+    shared: list[structlog.typing.Processor] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso", key="time"),
+        structlog.processors.ExceptionRenderer(_without_values),
+    ]
+    structlog.configure(
+        processors=[*shared, structlog.processors.JSONRenderer(orjson.dumps)],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.BytesLoggerFactory(sys.stderr.buffer),
+        cache_logger_on_first_use=True,
+    )
+    libraries = logging.StreamHandler()
+    libraries.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            structlog.processors.JSONRenderer(), foreign_pre_chain=shared
+        )
+    )
+    logging.basicConfig(handlers=[libraries], level=logging.WARNING, force=True)
+
+
+def _without_values(exc_info: ExcInfo) -> list[EventDict]:
+    """Where each error in the chain came from. A message could quote anything that was sent."""
+    chain: list[EventDict] = []
+    error: BaseException | None = exc_info[1]
+    while error and len(chain) < 5:
+        frames = [
+            f"{frame.f_globals.get('__name__')}:{line} in {frame.f_code.co_name}"
+            for frame, line in walk_tb(error.__traceback__)
+        ]
+        chain.append({"type": type(error).__name__, "frames": frames})
+        error = error.__cause__ or error.__context__
+    return chain
