@@ -83,12 +83,12 @@ def _describe(operation: Json) -> None:
 def _tidy_body(operation: Json, schemas: Json) -> None:
     """Moves a body's schemas to the components, and shows their example beside it."""
     for media in operation.get("requestBody", {}).get("content", {}).values():
-        schema: Json = dict(media["schema"])
+        schema = dict(media["schema"])
         if "properties" in schema:
             for name, part in (schema.pop("$defs", {}) | {schema["title"]: schema}).items():
                 schemas.setdefault(name, part)
-            schema = media["schema"] = {"$ref": _REFERENCE.format(model=schema["title"])}
-        model = schema.get("anyOf", [schema])[0]  # an optional body is a model or null
+            media["schema"] = {"$ref": _REFERENCE.format(model=schema["title"])}
+        model = schema.get("anyOf", [media["schema"]])[0]  # an optional body is a model or null
         if examples := schemas[model["$ref"].rpartition("/")[2]].get("examples"):
             media["example"] = examples[0]
 
