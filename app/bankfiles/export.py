@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from app.bankfiles.attributes import attribute_name
-from app.bankfiles.cells import MISSING, is_content, key, typed
-from app.bankfiles.layouts import role_of, sounds_like_a_parameter
+from app.bankfiles.cells import MISSING, is_content, key, numbers_among, typed
+from app.bankfiles.footer import statistic_named
+from app.bankfiles.layouts import hinted_roles, role_of
 from app.engine.bank import Bank
 from app.spreadsheet import csv_text
 
@@ -19,7 +20,7 @@ def export_bank(bank: Bank) -> Iterator[str]:
     """What a plain cell would change, such as the text `NA` or `3`, goes in a column of JSON."""
     items = bank.items
     columns: dict[str, list[object]] = {}
-    if all(map(_is_plain, bank.ids)):
+    if all(map(_is_plain, bank.ids)) and not any(map(statistic_named, bank.ids)):
         columns["id"] = list(bank.ids)
     else:
         columns["id_json"] = [_json(item.id) for item in items]
@@ -66,7 +67,7 @@ def _reads_as_an_attribute(name: str, cells: list[str]) -> bool:
         return False
     if key(name) == "content":
         return name != "content" and not is_content(name, cells)
-    return not (role_of(name) or sounds_like_a_parameter(name))
+    return not (role_of(name) or hinted_roles(name, numbers_among(cells)))
 
 
 def _content_column(bank: Bank) -> dict[str, list[object]]:

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from itertools import islice
 
 from app.bankfiles.cells import is_number, key, words
+from app.bankfiles.footer import statistic_named
 from app.bankfiles.limits import MAX_BANK_COLUMNS
 from app.bankfiles.wording import counted, listed, quoted
 from app.engine.bank import Bank
 from app.engine.item import Attribute, Item
 
 _TEXTS_COMPARED = 1000
-_SEPARATE_SCALES = {"subtest", "subscale", "scale", "dimension", "factor", "sgarea"}
+_SEPARATE_SCALES = {"subtest", "subscale", "scale", "dimension", "dim", "factor", "trait", "sgarea"}
 
 
 def _is_far_out(item: Item) -> bool:
@@ -25,6 +26,9 @@ _ODDITIES: dict[str, Callable[[Item], bool]] = {
     "a negative slope": lambda item: min(item.slopes) < 0,
     "a difficulty beyond ±6": _is_far_out,
     "a lower asymptote above 0.5": lambda item: item.lower > 0.5,
+    "an id that could label a summary": lambda item: (
+        len(item.id) > 1 and not item.id[-1].isdecimal() and bool(statistic_named(item.id))
+    ),
 }
 
 

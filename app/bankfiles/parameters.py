@@ -2,17 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from app.bankfiles.cells import NO_NUMBER, key, number
 from app.bankfiles.columns import PARAMETERS, Columns
-from app.bankfiles.layouts import MODELS, NamedModel
-from app.bankfiles.options import OptionNeeded
+from app.bankfiles.layouts import MODELS, Layout, NamedModel
+from app.bankfiles.options import OptionNeeded, pairs_text
 from app.bankfiles.wording import quoted
 from app.engine.item import Model
 
 _Values = dict[str, list[float | None]]
+_ASYMPTOTES = {"lower": 0.0, "upper": 1.0}
 
 
 class Parameters(NamedTuple):
@@ -30,9 +31,9 @@ class Conventions:
     scale: float | None
     """None where the rows give it, or there are only intercepts."""
     model: NamedModel | None
-    """From the model option. A row that names another is refused."""
-    usual_model: Model | None
-    """From the layout, for when neither the row nor the option says."""
+    """From the model option. A row that contradicts it is refused."""
+    layouts: list[Layout]
+    """Those that imply a model, for when neither the row nor the option says."""
     blank_slopes_are_zero: bool
 
 
@@ -57,6 +58,8 @@ class RowReader:
         self.parameter_columns = [k for kind in PARAMETERS for k in columns.of(kind)]
         self.model_column = columns.one("model")
         self.intercept_numbers = [columns.roles[k][1] for k in columns.of("intercept")]
+        self.shared_slopes: dict[tuple[str, int], float] = {}
+        self.notes: set[str] = set()
 
     def is_blank(self, row: list[str]) -> bool:
         return all(row[k] in NO_NUMBER for k in self.parameter_columns)
@@ -75,6 +78,8 @@ class RowReader:
         if not (steps := len(thresholds or intercepts)):
             raise ValueError("has no difficulty, threshold or intercept")
         _check_categories(values, steps)
+        if thresholds[1:][-2:] == [0, 0] and _single(values, "categories") is None:
+            raise ValueError("ends in thresholds of 0; leave those blank that it does not have")
         is_mirt_gpcm = has_zero_category or any(values.get("category score", ()))
         model = self._model(MODELS["gpcm"] if is_mirt_gpcm else named, steps, bool(intercepts))
         if thresholds:
@@ -84,8 +89,17 @@ class RowReader:
             intercepts = [0.0 - total * location for location in locations]
         else:
             intercepts = [scale * intercept for intercept in intercepts]
-        lower, upper = _asymptotes(values, named, may_be_logits=not thresholds)
-        return Parameters(model, slopes, intercepts, lower, upper)
+        if model == "graded" and not named and any(a <= b for a, b in pairwise(intercepts)):
+            raise ValueError(
+                "was read as graded, so its intercepts must fall (its thresholds must rise); "
+                "set model to gpcm if the items are partial credit"
+            )
+        asymptotes = self._asymptotes(values, may_be_logits=not thresholds)
+        for stated in filter(None, (named, self._given_model(named))):
+            self._check_model(stated, steps, slopes, asymptotes)
+        return Parameters(
+            model, slopes, intercepts, *(asymptotes.get(*usual) for usual in _ASYMPTOTES.items())
+        )
 
     def _number(self, row: list[str], index: int) -> float | None:
         try:
@@ -114,10 +128,11 @@ class RowReader:
     def _slopes(self, values: _Values, named: NamedModel | None) -> list[float]:
         slopes = values.get("slope", [None])
         if slopes == [None]:
-            is_rasch = not named.needs_slope if named else "slope" not in values
-            if is_rasch:
+            stated = named or self.conventions.model
+            if (stated and not stated.needs_slope) or not (named or "slope" in values):
                 return [1.0]
-            raise ValueError("has no slope")
+            hint = "" if "slope" in values else "; set columns to a=NAME if a column holds it"
+            raise ValueError(f"has no slope{hint}")
         if None in slopes and not self.conventions.blank_slopes_are_zero:
             name = self.header[self.series["slope"][slopes.index(None)]]
             raise ValueError(f"has no slope in column {quoted(name)} (write 0 if it is 0)")
@@ -140,20 +155,72 @@ class RowReader:
         given = self.conventions.model
         if steps == 1:
             return named.model if named and named is not MODELS["rasch"] else "dichotomous"
-        if named and named.model == "dichotomous":
-            raise ValueError(f"names a model with two categories, but has {steps + 1}")
         if named and given and named.model != given.model:
-            raise ValueError(f"is {named.model}, not {given.model}; leave model out")
-        if stated := named or given:
+            raise ValueError(f"is {named.name}, not {given.name}; leave model out")
+        stated = named or given
+        for layout in self.conventions.layouts:
+            if layout.model and layout.has_intercepts == has_intercepts and not named:
+                usual = f"{layout.name} means {layout.model} by these columns"
+                if not given:
+                    self.notes.add(f"Read as {layout.model}, since {usual}; model overrides it.")
+                    return layout.model
+                if given.model != layout.model:
+                    self.notes.add(f"Read as {given.model}, though {usual}.")
+        if stated:
             return stated.model
-        if usual := self.conventions.usual_model or ("graded" if has_intercepts else None):
-            return usual
         raise OptionNeeded(
             "The file does not say whether its items with several thresholds are graded or "
             "partial credit, which changes every score. Set model to graded or gpcm.",
             "model",
             ["graded", "gpcm"],
         )
+
+    def _given_model(self, named: NamedModel | None) -> NamedModel | None:
+        """In a mixed bank, the option may be about the items with several thresholds alone."""
+        given = self.conventions.model
+        is_exempt = given is MODELS["pcm"] and named and named.model == "dichotomous"
+        return None if is_exempt else given
+
+    def _check_model(
+        self, stated: NamedModel, steps: int, slopes: list[float], asymptotes: dict[str, float]
+    ) -> None:
+        if stated.model == "dichotomous" and steps > 1:
+            raise ValueError(f"has {steps + 1} categories, but the model {stated.name} has two")
+        for kind, usual in _ASYMPTOTES.items() if stated.asymptotes is not None else ():
+            if (is_needed := kind in (stated.asymptotes or ())) and kind not in asymptotes:
+                raise ValueError(
+                    f"has no {kind} asymptote, which the model {stated.name} needs; set columns "
+                    f"to {kind}=NAME, or correct the model"
+                )
+            if not is_needed and asymptotes.get(kind, usual) != usual:
+                raise ValueError(
+                    f"has a{'n' * (kind == 'upper')} {kind} asymptote, which the model "
+                    f"{stated.name} lacks; {self._unless_an_attribute(kind)}"
+                )
+        for dimension, slope in enumerate([] if stated.needs_slope else slopes):
+            if slope and self.shared_slopes.setdefault((stated.name, dimension), slope) != slope:
+                raise ValueError(
+                    f"has a slope of its own, but the items of the model {stated.name} share "
+                    f"one; {self._unless_an_attribute('slope')}"
+                )
+
+    def _unless_an_attribute(self, kind: str) -> str:
+        names = pairs_text([("attribute", self.header[k]) for k in self.series.get(kind, [])])
+        return "correct the model" + f", or set columns to {names}" * bool(names)
+
+    def _asymptotes(self, values: _Values, may_be_logits: bool) -> dict[str, float]:
+        found = {kind: x for kind in _ASYMPTOTES if (x := _single(values, kind)) is not None}
+        # With IRTpars, mirt leaves an item that it cannot convert in its inner form.
+        is_inner_form = may_be_logits and "difficulty" in values
+        if is_inner_form and found.get("lower", 0) < 0 and found.get("upper", 1) > 1:
+            return {kind: logistic(logit) for kind, logit in found.items()}
+        for kind, value in found.items():
+            if not 0 <= value <= 1:
+                raise ValueError(
+                    f"has {value:g} as its {kind} asymptote, which is no probability; correct it, "
+                    "or give the column another role in columns, such as intercept=NAME"
+                )
+        return found
 
 
 def _single(values: _Values, kind: str) -> float | None:
@@ -201,18 +268,3 @@ def _check_categories(values: _Values, steps: int) -> None:
     scores = [score for score in values.get("category score", ()) if score is not None]
     if scores and scores != list(range(steps + 1)):
         raise ValueError("has category scores other than 0, 1, 2…; nominal items are not supported")
-
-
-def _asymptotes(
-    values: _Values, named: NamedModel | None, may_be_logits: bool
-) -> tuple[float, float]:
-    lower, upper = _single(values, "lower"), _single(values, "upper")
-    if named and named.guesses and lower is None:
-        raise ValueError("names a model with guessing, but has no lower asymptote")
-    # With IRTpars, mirt leaves an item that it cannot convert in its inner form.
-    is_inner_form = may_be_logits and "difficulty" in values
-    if is_inner_form and lower is not None and upper is not None and lower < 0 and upper > 1:
-        lower, upper = logistic(lower), logistic(upper)
-    if named and named.guesses is False and lower:
-        raise ValueError("names a model without guessing, but has a lower asymptote")
-    return lower or 0.0, 1.0 if upper is None else upper

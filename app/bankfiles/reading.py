@@ -6,13 +6,15 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
+from app.bankfiles.assignment import assign_columns, with_errors_named
 from app.bankfiles.attributes import join_attributes
 from app.bankfiles.cells import composed, is_number, key
-from app.bankfiles.columns import ColumnReading, assign_columns
+from app.bankfiles.columns import ColumnReading
 from app.bankfiles.conventions import settle_conventions
 from app.bankfiles.delimited import decode
 from app.bankfiles.items import build_items
 from app.bankfiles.layouts import ID_NAMES, role_of
+from app.bankfiles.leftovers import check_leftovers
 from app.bankfiles.limits import MAX_BANK_COLUMNS, MAX_ROWS, check_count, check_size
 from app.bankfiles.oddities import oddities
 from app.bankfiles.options import OptionNeeded, ReadingOptions, pairs_text, parse_pairs
@@ -88,8 +90,9 @@ def _table_bank(source: bytes | str, filename: str, options: ReadingOptions) -> 
             "The file is not in flexMIRT's layout. IRTPRO gives the same name to another, which "
             "is not read; save its parameters as a table with the columns id, a1, d1 and so on."
         )
-    columns = assign_columns(table, mapping)
-    notes = list(table.notes)
+    table, notes = with_errors_named(table), list(table.notes)
+    columns = assign_columns(table, mapping, notes)
+    check_leftovers(table, columns, notes)
     unnamed = [k + 1 for k in columns.of("ignore") if k and not table.header[k]]
     if unnamed:
         notes.append(f"Ignored column {listed(unnamed)}, for want of a name in the header.")
@@ -104,7 +107,7 @@ def _table_bank(source: bytes | str, filename: str, options: ReadingOptions) -> 
         table, ids = table.only(kept), [ids[k] for k in kept]
     reader = RowReader(table.header, columns, settle_conventions(table, columns, options, notes))
     items = build_items(table, ids, columns, reader, faults, notes)
-    return BankReading(Bank(items), notes, columns.readings(table.header))
+    return BankReading(Bank(items), notes + sorted(reader.notes), columns.readings())
 
 
 def _table(

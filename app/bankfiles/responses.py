@@ -4,6 +4,7 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
@@ -30,8 +31,16 @@ _NAMES = {
         *("id", *_PEOPLE[:-1], "userid", "sessionid", "session", "subject", "user", "", "name"),
     ),
     "item": ("itemid", "item", "itemname", "questionid", "question", "variable"),
-    "score": ("score", "itemscore", "response", "resp", "correct", "answer", "value"),
+    "score": (
+        *("score", "itemscore", "scored", "scoredresponse", "points", "correct", "iscorrect"),
+        *("response", "resp", "answer", "value"),
+    ),
 }
+# In a long file, `id` may number the responses.
+_PERSONAL = (
+    *(f"{person}id" for person in _PEOPLE[:-1]),
+    *(*_PEOPLE[:-1], "userid", "subjectid", "user", "username"),
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,7 @@ def read_responses(
     item, score = (given.get(role, _named(table, role)) for role in ("item", "score"))
     is_wide = not (item_column or score_column) and len(bank.index.keys() & table.header) > 2
     if item is not None and score is not None and not is_wide:
+        score = score if score_column else reader.score_column({item, *given.values()}, score)
         return reader.long(given.get("id"), item, score)
     if item_column or score_column:
         raise Invalid("A file with one response a row needs both an item and a score column.")
@@ -77,6 +87,10 @@ def read_responses(
 def _named(table: Table, role: str) -> int | None:
     keys = list(map(key, table.header))
     return next((keys.index(name) for name in _NAMES[role] if name in keys), None)
+
+
+def _digits(cell: str) -> str:
+    return {"true": "1", "false": "0"}.get(cell.lower(), cell)
 
 
 class _Codes(dict[str, int]):
@@ -89,7 +103,7 @@ class _Codes(dict[str, int]):
 
     def __missing__(self, cell: str) -> int:
         try:
-            code = number({"true": "1", "false": "0"}.get(cell.lower(), cell))
+            code = number(_digits(cell))
         except ValueError:
             code = None
         score = _NOT_A_SCORE
@@ -137,7 +151,7 @@ class _Reader:
     def long(self, id_column: int | None, item_column: int, score_column: int) -> ResponseReading:
         table = self.table
         if id_column is None:
-            id_column = self._examinee_column({item_column, score_column})
+            id_column = self._examinee_column(item_column, score_column)
         names = table.column(item_column)
         matched = self._matched(names, "row")
         if strangers := dict.fromkeys(name for name in names if name not in matched):
@@ -159,20 +173,57 @@ class _Reader:
             np.where(positions < 0, NO_RESPONSE, scores[positions]),
         )
 
-    def _examinee_column(self, taken: set[int]) -> int:
+    def score_column(self, taken: set[int], best_named: int) -> int:
+        """A column of letters is no rival, but numbered options could pass for scores."""
+        header, rivals = self.table.header, {}
+        for index in (k for k, name in enumerate(header) if key(name) in _NAMES["score"]):
+            cells = Counter(cell for cell in self.table.column(index) if cell not in NO_NUMBER)
+            numeric = sum(n for cell, n in cells.items() if is_number(_digits(cell)))
+            if index not in taken and 2 * numeric > cells.total():
+                rivals[index] = [self.codes[cell] for cell in self.table.column(index)]
+        index = next(iter(rivals), best_named)
+        if any(scores != rivals[index] for scores in rivals.values()):
+            raise Invalid(
+                f"{_HEADLINE}: the columns {listed([header[k] for k in rivals])} could each be "
+                "the score, and they disagree; name the score column."
+            )
+        return index
+
+    def _examinee_column(self, item_column: int, score_column: int) -> int:
         """Row names number the responses here, and not the examinees."""
-        header = self.table.header
+        table, taken = self.table, (item_column, score_column)
+        header = table.header
         free = {key(name): k for k, name in enumerate(header) if name and k not in taken}
-        found = [free[name] for name in _NAMES["id"] if name in free]
+        found = [free[name] for name in (*_PERSONAL, *_NAMES["id"]) if name in free]
         found = found or [k for name, k in free.items() if name.endswith("id") or k == 0]
         if not found:
             raise Invalid(
                 f"{_HEADLINE}: none of {listed(header)} was recognised as the examinee; "
                 "name the id column."
             )
-        index = found[0]
-        self.notes.append(f"Read one response a row, with {quoted(header[index])} as the examinee.")
+        index, rows = found[0], len(table.rows)
+        rivals: list[int] = []
+        if key(header[index]) in (*_PERSONAL, "sessionid"):
+            # Two people may share a name, and an id that repeats then tells them apart.
+            ids = [k for k in found if key(header[k]) == "id" and self._groups(k) < rows]
+            rivals = [k for k in ids if self._groups(k, index) > self._groups(index)]
+        elif self._groups(index) == rows:
+            others = [k for name, k in free.items() if name not in _NAMES["score"]]
+            rivals = [k for k in others if self._groups(k) < rows]
+        if rivals:
+            raise Invalid(
+                f"{_HEADLINE}: the examinee could be {quoted(header[index])} or among "
+                f"{listed([header[k] for k in rivals])}, which group the responses differently; "
+                "name the id column."
+            )
+        self.notes.append(
+            f"Read one response a row, with {quoted(header[index])} as the examinee and "
+            f"{quoted(header[score_column])} as the score."
+        )
         return index
+
+    def _groups(self, *columns: int) -> int:
+        return len(set(map(itemgetter(*columns), self.table.rows)))
 
     def _by_examinee(
         self, examinees: list[str], items: list[int], scores: list[int]

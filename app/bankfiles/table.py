@@ -4,13 +4,13 @@ table = read_table(data, lambda name: key(name).startswith("theta"))
 thetas = [number(cell) for cell in table.column(0)]
 """
 
-import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from app.bankfiles.cells import NO_NUMBER, is_number, key, numbers_among
+from app.bankfiles.cells import is_number, key
 from app.bankfiles.delimited import SEPARATORS, decode, text_rows
+from app.bankfiles.footer import count_summaries
 from app.bankfiles.header import Header, Row, filled, find_header
 from app.bankfiles.limits import MAX_CELLS, MAX_ROWS, check_count, check_size
 from app.bankfiles.options import OptionNeeded
@@ -19,7 +19,6 @@ from app.bankfiles.workbook import is_workbook, read_sheets, sheet_rows
 from app.errors import Invalid
 
 _SAMPLE_CHARACTERS = 2**21
-_SUMMARIES = {"total", "totals", "grandtotal", "sum", "mean", "average"}
 _WITH_COMMA = re.compile(r"[-−]?[0-9]+,[0-9]+")
 _WITH_POINT = re.compile(r"[-−]?[0-9]*\.[0-9]+")
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
@@ -153,31 +152,21 @@ def _below(header: Header, rows: Iterable[Row], notes: list[str], max_rows: int)
 
 def _without_footer(table: Table) -> Table:
     footer: list[int] = []
+    labels: list[str] = []
     while len(table.rows) > 1 and len(table.header) > 1 and len(footer) < 20:
         last = table.rows[-1]
         is_remark = filled(last) == 1 and len(last[0].split()) > 2
-        if not (is_remark or _is_summary(last, table.rows[:-1])):
+        has_row_names = not table.header[0] or len(last) > len(table.header)
+        if not (count := 1 if is_remark else count_summaries(table.rows, has_row_names)):
             break
-        table.rows.pop()
-        footer.insert(0, table.lines.pop())
+        labels[:0] = [next(x for x in row if x and not is_number(x)) for row in table.rows[-count:]]
+        footer[:0] = table.lines[-count:]
+        del table.rows[-count:], table.lines[-count:]
     if footer:
-        table.notes.append(f"Skipped a footnote or a row of totals on {on_lines(footer)}.")
+        table.notes.append(
+            f"Left out a footnote or summary on {on_lines(footer)}: {listed(labels)}."
+        )
     return table
-
-
-def _is_summary(last: list[str], above: list[list[str]]) -> bool:
-    """An item or a person may be called Mean, so the arithmetic has to agree with the label."""
-    labels = [cell for cell in last if cell not in NO_NUMBER and not is_number(cell)]
-    if len(labels) != 1 or key(labels[0]) not in _SUMMARIES:
-        return False
-    for index, cell in enumerate(last):
-        for value in numbers_among([cell]):
-            column = numbers_among([row[index] for row in above if index < len(row)])
-            rounding = 0.51 * 10.0 ** -len(re.split("[.,]", f"{cell}.")[1])
-            summaries = (sum(column), sum(column) / max(len(column), 1))
-            if not any(math.isclose(value, x, rel_tol=1e-6, abs_tol=rounding) for x in summaries):
-                return False
-    return True
 
 
 def _squared(table: Table, separator: str, faults: list[Fault]) -> Table:

@@ -48,7 +48,14 @@ def test_one_difficulty_serves_every_dimension():
         ("id,a,b,d\nx,1.5,1,0.9", {"scale": 1}, "columns"),
         ("id,a,b,d1,d2\nx,1,0,1,-1", {"scale": 1, "model": "gpcm"}, "columns"),
         ("id,a,b,NU_PARAM_C\nx,1,0,0.2", {"scale": 1}, "columns"),
-        ("id,a,b,tau1,tau2\nx,1,0,0.2,-0.2", {"scale": 1, "model": "gpcm"}, "columns"),
+        ("id,a,b,tau1\nx,1,0,0.2", {"scale": 1}, "columns"),
+        ("id,slope,intercept1,intercept2\nx,1,1,-1", {}, "model"),
+        ("id,a,d1,d2\nx,1,1,-1", {}, "model"),
+        ("id,b,c\nx,1,0.2", {"scale": 1}, "model"),
+        ("id,model,steepness,b\nx,,1.5,1", {"scale": 1}, "model"),
+        ("id,model,steepness,b\nx,2PL,1.5,1", {"scale": 1}, "columns"),
+        ("id,a,c,b\nx,1,-0.9,0.5", {"scale": 1}, "columns"),
+        ("id,a,d,note,note\nx,1,0,p,q", {}, "columns"),
         ("id,a,b,difficulty\nx,1,0,3", {"scale": 1}, "columns"),
         ("id,a,d,area\nx,1,0,MT", {"where": "area=CH"}, "where"),
     ],
@@ -87,11 +94,15 @@ def test_every_bad_row_is_named_by_its_line():
         ("id,a,d\nx,1_0,0", "not a number"),
         ("id,a,d\n,1,0", "has no id"),
         ("id,a,d1,d2,d3\nx,1,2,,0", "lacks intercept 2"),
-        ("id,a,d1,d2\nx,1,0,1", "must fall"),
+        ("id,a1,d1,d2\nx,1,0,1", "must fall.*set model to gpcm"),
         ("id,a1,a3,d\nx,1,1,0", "no gap"),
         ("id,a1,ak0,ak1,ak2,d0,d1,d2\nx,1,0,1.4,2,0,1,1", "nominal"),
         ("id,model,a,b\nx,3PL,1,0", "no lower asymptote"),
-        ("id,model,a,b,c\nx,2PL,1,0,0.2", "without guessing"),
+        ("id,model,a,b,c\nx,2PL,1,0,0.2", "model 2PL lacks"),
+        ("id,model,a,b,c,u\nx,3PL,1,0,0.2,0.9", "upper asymptote, which the model 3PL lacks"),
+        ("id,model,disc,b\nx,Rasch,0.3,0\ny,Rasch,0.4,1", "attribute=disc"),
+        ("id,model,a,b1,b2,b3\nx,GPCM,1,-1,0,0", "ends in thresholds of 0"),
+        ("id,a,d,g,u\nx,1,0,-1.4,1", "no probability"),
         ("id,model,a,b\nx,NRM,1,0", "'NRM'"),
         ("id,a,cb1,cb2,ncat\nx,1,0,1,4", "states 4 categories"),
         ("id,a,b,b1,b2\nx,1,0,-1,1", "both a difficulty and thresholds"),
@@ -199,3 +210,84 @@ def test_a_json_bank_is_a_list_or_a_named_list():
         read(json.dumps({"items": listed, "total": 480}))
     with pytest.raises(Invalid, match=r"items\[1\]: slopes"):
         read(json.dumps([*listed, {"id": "y", "intercepts": [0]}]))
+
+
+@pytest.mark.parametrize(
+    "name", ["gamma", "chance", "pseudo-chance", "LowerAsymp", "lower_asym", "cj", "c.hat"]
+)
+def test_a_lower_asymptote_is_known_by_its_usual_names(name):
+    assert items(f"item,alpha,beta,{name}\nx,2,0.5,0.2", scale=1)[0].lower == 0.2
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "field", "wanted"),
+    [
+        ("id,aG,a1,a2,d\nx,1.5,0.5,0,1", {}, "slopes", [1.5, 0.5, 0]),
+        ("id,a,s1,s2,d\nx,1.5,0.5,0,1", {}, "slopes", [1.5, 0.5, 0]),
+        ("id,a0,a1,d\nx,1.5,0.5,1", {}, "slopes", [1.5, 0.5]),
+        ("id,G,a1,d\nx,1.5,0.5,-1", {}, "slopes", [1.5, 0.5]),
+        ("id,slope,slopeSpecific,d\nx,1.5,0.5,1", {}, "slopes", [1.5, 0.5]),
+        ("id,a,d,Dconst\nx,1,0,1.7", {}, "slopes", [1.7]),
+        ("id,a,d,c_i\nx,1,0,0.2", {}, "lower", 0.2),
+        ("id,a,d,p_guess\nx,1,0,0.2", {}, "lower", 0.2),
+        ("id,a,d,ceiling\nx,1,0,0.95", {}, "upper", 0.95),
+        ("id,a,c1,c2\nx,1,2,-1", {"model": "graded"}, "intercepts", [2, -1]),
+        ("id,measure,Andrich1,Andrich2\nx,0,1,-1", {"model": "pcm"}, "intercepts", [1, 0]),
+        ("id,measure,F1,F2\nx,0,1,-1", {"model": "rasch"}, "intercepts", [1, 0]),
+        (
+            "id,a,b,d1,d2,d3\nx,1,0,0,0.8,-0.8",
+            {"model": "gpcm", "columns": "offsets=d"},
+            "intercepts",
+            [0.8, 0],
+        ),
+    ],
+)
+def test_a_column_that_fits_an_open_role_is_asked_about(source, options, field, wanted):
+    options = options | {"scale": 1} if "Dconst" not in source else options
+    first = question(source, **options).choices[0]
+    assert getattr(items(source, **options | {"columns": first})[0], field) == wanted
+
+
+def test_item_statistics_are_attributes_and_are_noted():
+    names = "PVALUE,PTBIS,Pct_A,PtBis_C,Option B,Upper 27%,b_lower,b_2019,F1,MDISC,Alpha if deleted"
+    reading = read(f"id,a,b,{names}\nx,2,0.5" + ",0.55" * 11, scale=1)
+    assert list(reading.bank.items[0].attributes) == names.split(",")
+    assert "'PVALUE'" in reading.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("source", "model", "remedy"),
+    [
+        ("id,a,b\nx,1,0", "3pl", "lower=NAME"),
+        ("id,a,b,c\nx,1,0,0.2", "4pl", "upper=NAME"),
+        ("id,a,b,c\nx,1,0,0.2", "2pl", "attribute=c"),
+        ("id,b,c\nx,0,0.2", "rasch", "attribute=c"),
+        ("id,b\nx,0", "2pl", "a=NAME"),
+        ("id,discrimination,b\nx,0.3,0\ny,0.4,1", "rasch", "attribute=discrimination"),
+        ("id,a,b1,b2\nx,0.3,0,1\ny,0.4,0,1", "pcm", "attribute=a"),
+        ("id,measure,x1,x2\nx,0,-1,1", "pcm", "shift1=NAME"),
+        ("id,a,b1,b2\nx,1,0,1", "2pl", "has 3 categories"),
+        ("id,model,a,b\nx,2PL,1,0", "3pl", "lower=NAME"),
+    ],
+)
+def test_a_file_that_contradicts_the_model_option_is_refused(source, model, remedy):
+    with pytest.raises(Invalid, match=remedy):
+        read(source, scale=1, model=model)
+
+
+def test_rasch_items_may_share_a_slope_in_a_mixed_bank():
+    source = "id,model,a,b1,b2\nx,,0.5,0,1\ny,,0.5,0,2\nz,2PL,1.5,1,"
+    assert [x.slopes for x in items(source, scale=1, model="pcm")] == [[0.5], [0.5], [1.5]]
+
+
+def test_graded_is_assumed_for_mirts_form_with_a_note():
+    reading = read("id,a1,d1,d2\nx,1,1,-1")
+    assert reading.bank.items[0].model == "graded"
+    assert "mirt means graded" in reading.notes[0]
+
+
+def test_an_intercept_that_restates_the_difficulty_is_not_guessing():
+    source = "Item,a,s.e.,c,s.e.,b,s.e.\nx,1.5,.1,-0.76,.2,0.5,.3\ny,0.5,.1,0.5,.2,-1,.3"
+    x, y = items(source, scale=1)
+    assert (x.intercepts, y.intercepts, y.lower) == ([-0.75], [0.5], 0)
+    assert x.attributes == {"a s.e.": 0.1, "c s.e.": 0.2, "b s.e.": 0.3}

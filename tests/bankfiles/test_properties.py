@@ -17,6 +17,7 @@ AWKWARD = [
     *("007", "NA", "3", "1.50", "1,5", "=1+1", "'=x", "-", " x", "x ", "TRUE", "Total", "# c"),
     *("id", "ID", "a", "a1", "b", "D", "d1", "model", "scale", "content", "CONTENT", "lower"),
     *("attributes_json", "id_json", "tau1", "entry", "Unnamed: 0", "e\u0301", '" ,', "a;b;c"),
+    *("Mean", "SD", "Max", "s1", "aG", "ceiling", "c", "s.e."),
 ]
 printable = st.characters(exclude_categories=["Cs", "Cc"])
 labels = st.sampled_from(AWKWARD) | st.text(printable, min_size=1, max_size=6)

@@ -4,7 +4,7 @@ from app.bankfiles import read_responses
 from app.errors import Invalid
 from tests.bankfiles.files import read, workbook
 
-BANK = read("id,a,d1,d2\nItem 1,1,0,\n007,1,1,-1\nq3,1,0,").bank
+BANK = read("id,a1,d1,d2\nItem 1,1,0,\n007,1,1,-1\nq3,1,0,").bank
 ANSWERS = {"001": {"Item 1": 1, "007": 2}, "p2": {"007": 0, "q3": 1}}
 
 
@@ -47,7 +47,7 @@ def test_examinees_without_ids_keep_their_row_numbers():
 
 
 def test_numbered_items_do_not_confuse_the_header():
-    bank = read("a,d1,d2\n1,1,0\n1,1,0").bank
+    bank = read("a1,d1,d2\n1,1,0\n1,1,0").bank
     assert answers("1,2\n1,2\n0,1", bank) == {"1": {"1": 1, "2": 2}, "2": {"1": 0, "2": 1}}
     assert answers("id,item,score\n1,2,0\n2,1,2", bank) == {"1": {"2": 0}, "2": {"1": 2}}
 
@@ -77,3 +77,48 @@ def test_whatever_was_ignored_or_looks_wrong_is_noted():
     notes = " ".join(responses("id,q3,007,q4\np,1,2,0\nr,,,1").notes)
     for part in ("not items of the bank: 'q4'", "no responses for 1 examinee: 'r'", "first code"):
         assert part in notes
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "id,student,item,score\n1,ann,q3,1\n2,ann,007,2",
+        "id,user_id,item_id,response,correct\n1,ann,q3,B,TRUE\n2,ann,007,C,2",
+        "person,item,response,score\nann,q3,1,1.0\nann,007,2,2",
+        "session_id,position,item_id,score,field_test\nann,1,q3,1,False\nann,2,007,2,False",
+    ],
+)
+def test_a_long_file_is_grouped_by_person_and_scored_by_its_scores(source):
+    assert answers(source) == {"ann": {"q3": 1, "007": 2}}
+
+
+@pytest.mark.parametrize(
+    ("source", "option", "wanted"),
+    [
+        ("id,item,response,correct\np,q3,1,0", {"score_column": "correct"}, {"p": {"q3": 0}}),
+        ("id,who,item,score\n1,p,q3,1\n2,p,7,0", {"id_column": "who"}, {"p": {"q3": 1, "007": 0}}),
+        (
+            "id,student,item,score\n1,ann,q3,1\n1,ann,7,0\n2,ann,Item 1,1",
+            {"id_column": "id"},
+            {"1": {"q3": 1, "007": 0}, "2": {"Item 1": 1}},
+        ),
+    ],
+)
+def test_rival_columns_that_disagree_must_be_chosen_between(source, option, wanted):
+    with pytest.raises(Invalid, match=f"name the {next(iter(option)).replace('_', ' ')}"):
+        responses(source)
+    assert answers(source, **option) == wanted
+
+
+@pytest.mark.parametrize(
+    ("ending", "more"),
+    [
+        ("Total,1,2\np-value,0.5,1", []),
+        ("Min,0,0\nMax,1,2", []),
+        ("Max,1,2", ["Max"]),
+        ("Max Weber,1,2", ["Max Weber"]),
+        ("Max,1,2\nMean,0.67,1.33", ["Max"]),
+    ],
+)
+def test_summary_rows_are_not_examinees_but_max_may_be_one(ending, more):
+    assert list(answers(f"name,q3,007\nAnn,1,0\nBo,0,2\n{ending}")) == ["Ann", "Bo", *more]

@@ -37,10 +37,15 @@ def changed(data, name, change):
         "id,a,d,key\n007,1.5,-0.25,B\nid,a,d,key\n# second form\nI2,0.5,1,D\n",
         PLAIN + "Total,2,0.75,\n",
         PLAIN + "Mean,1.0,0.38,\n",
+        PLAIN + "Mean,1.1,0.4,all\nSD,0.7,0.9,\nMin,0.5,-0.25,\nMax,1.5,1,\nSource: a note\n",
+        PLAIN + "N,2,2,\nM,1,0.38,\nStd. Dev.,0.71,0.88,\n",
+        PLAIN + "Median,0.9,0.3,\n",
+        PLAIN + "Form A mean,1.0,0.375,\n",
+        workbook(Items=[*ROWS, [], ["Max", 1.5, 1]]),
         workbook(Items=[[], [None, "A title"], *([None, *row] for row in ROWS)]),
         workbook(About=[["Read me"], ["Calibrated in spring"]], Items=ROWS),
     ],
-    ids=range(14),
+    ids=range(19),
 )
 def test_the_way_that_a_table_was_saved_changes_nothing(source):
     assert items(source) == items(PLAIN)
@@ -52,7 +57,10 @@ def test_padding_is_dropped_after_a_quoted_cell_but_never_inside_one():
 
 
 def test_an_item_may_be_called_mean():
-    assert read("id,a,d\nmedian,1,0\nmode,2,1\nmean,1.2,0.3").bank.ids[-1] == "mean"
+    reading = read("id,a,d\nmedian,1,0\nmode,2,1\nmean,1.2,0.3")
+    assert reading.bank.ids[-1] == "mean"
+    assert "could label a summary" in reading.notes[0]
+    assert read("id,a,d\nL,1,0\nM,2,1\nN,1.2,0.3").bank.ids == ["L", "M", "N"]
 
 
 def test_data_that_looks_like_names_is_not_taken_for_the_header():
