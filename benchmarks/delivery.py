@@ -1,33 +1,62 @@
 """Durable next-item steps a second, beside an empty FastAPI route in the same run.
 
-    uv run python -m benchmarks.delivery
+    uv run python -m benchmarks.delivery [--all | CASE ...]
 
-Both run on one uvicorn worker. The steps go to a private PostgreSQL with durable commits, with
-keys checked. The load comes from this process, on loopback.
+Both run on one uvicorn worker, and take turns. Keys are checked and commits are durable. The load
+comes from this process, on loopback. A session's start counts as a step.
 """
 
 import argparse
 import asyncio
-import json
-import random
 import statistics
 import sys
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 
-import httpx2
 import numpy as np
 import uvloop
 
-from tests.support.api import Api, admin_key
+from benchmarks.rig import (
+    Examinee,
+    Json,
+    Post,
+    TaoExaminee,
+    cpu_seconds,
+    drawn_bank,
+    rig,
+    section_for,
+)
 from tests.support.connection import connect
-from tests.support.postgres import Postgres
-from tests.support.server import Server, free_port, running, serving
+from tests.support.server import Server, free_port, running
 
-Post = Callable[[str, object], Awaitable[Any]]
 Client = Callable[[Post], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Case:
+    items: int = 480
+    dimensions: int = 2
+    tests: int = 1
+    clients: int = 64
+    design: Json = field(default_factory=dict)
+    through_1edtech: bool = False
+
+
+BLUEPRINT = [{"per": "area", "min": 5, "max": 7}, {"where": {"level": 2}, "min": 8, "max": 12}]
+CASES = {
+    "standard": Case(),
+    "one-client": Case(clients=1),
+    "5000-items": Case(items=5000),
+    "50000-items": Case(items=50_000),
+    "1-d": Case(dimensions=1),
+    "5-d": Case(dimensions=5),
+    "10-d": Case(dimensions=10),
+    "balanced": Case(design={"selection": {"method": "balanced"}}),
+    "blueprint": Case(design={"blueprint": BLUEPRINT}),
+    "200-tests": Case(tests=200, clients=200),
+    "1edtech": Case(through_1edtech=True),
+}
 
 
 @dataclass(frozen=True)
@@ -37,120 +66,74 @@ class Rates:
     p99_ms: float
 
 
-def measure(server: Server, key: str, client: Client, clients: int, seconds: float) -> Rates:
+def measure(server: Server, key: str, clients: Sequence[Client], seconds: float) -> Rates:
     """Each client sends its next request as soon as it has the last reply."""
     latencies: list[float] = []
 
-    async def run(until: float) -> None:
+    async def run(client: Client) -> None:
         async with connect(server.port, key) as post:
-
-            async def timed(path: str, body: object) -> Any:
-                sent = time.perf_counter()
-                if sent > until:
-                    raise TimeoutError
-                reply = await post(path, body)
+            while (sent := time.perf_counter()) < started + seconds:
+                await client(post)
                 latencies.append(time.perf_counter() - sent)
-                return reply
-
-            try:
-                while True:
-                    await client(timed)
-            except TimeoutError:
-                return
 
     async def run_all() -> None:
-        await asyncio.gather(*(run(started + seconds) for _ in range(clients)))
+        await asyncio.gather(*map(run, clients))
 
-    started, cpu_before = time.perf_counter(), sum(server.process.cpu_times()[:2])
+    started, cpu_before = time.perf_counter(), cpu_seconds(server)
     uvloop.run(run_all())
-    elapsed, cpu = time.perf_counter() - started, sum(server.process.cpu_times()[:2]) - cpu_before
+    elapsed, cpu = time.perf_counter() - started, cpu_seconds(server) - cpu_before
     p99 = float(np.quantile(latencies, 0.99))
     return Rates(len(latencies) / elapsed, len(latencies) / cpu, 1000 * p99)
 
 
 async def call_empty_route(post: Post) -> None:
-    await post("/empty", {"item_id": "I001", "score": 1})
+    await post("/empty", {"item_id": "I1", "score": 1})
 
 
-def examinee(api: Api, bank_id: str, test_ids: list[str]) -> Client:
-    """Takes a whole test, answering as the model says. Its start counts as a step."""
-    count = api.get(f"/banks/{bank_id}")["item_count"]
-    pages = (
-        api.get(f"/banks/{bank_id}/items", limit=1000, offset=n) for n in range(0, count, 1000)
+def run_case(name: str, yardstick: Server, rounds: int, seconds: float) -> None:
+    case = CASES[name]
+    with rig() as service:
+        api, bank = service.api, drawn_bank(case.items, case.dimensions)
+        bank_id = api.bank(bank)
+        tests = [api.test(bank_id, seed=None, length=30, **case.design) for _ in range(case.tests)]
+        if case.through_1edtech:
+            tests = [section_for(api, test_id) for test_id in tests]
+        kind = TaoExaminee if case.through_1edtech else Examinee
+        examinees = [kind(bank, tests[n % case.tests]).step for n in range(case.clients)]
+        loads = [(yardstick, [call_empty_route] * case.clients), (service.server, examinees)]
+        results = [
+            [measure(server, service.delivery_key, clients, seconds) for server, clients in loads]
+            for _ in range(1 + rounds)
+        ][1:]  # the first round warms the caches
+        memory = service.server.process.memory_info().rss / 2**20
+    empty, step = (
+        Rates(*map(statistics.median, zip(*(vars(r).values() for r in side), strict=True)))
+        for side in zip(*results, strict=True)
     )
-    items = {item["id"]: item for page in pages for item in page["items"]}
-    dimensions = len(next(iter(items.values()))["slopes"])
-
-    async def take_test(post: Post) -> None:
-        theta = [random.gauss() for _ in range(dimensions)]
-        step = await post("/sessions", {"test_id": random.choice(test_ids)})
-        while step["item"]:
-            item = items[step["item"]["id"]]
-            z = sum(map(float.__mul__, theta, item["slopes"])) + item["intercepts"][0]
-            answer = {"item_id": item["id"], "score": int(random.random() * (1 + 2.718**-z) < 1)}
-            step = await post(f"/sessions/{step['id']}/next-item", answer)
-
-    return take_test
-
-
-def drawn_bank(size: int, dimensions: int) -> list[dict[str, Any]]:
-    """Drawn as in the MSTR-IE paper."""
-    generator = np.random.default_rng(0)
-    slopes = 1.7 * generator.uniform(0, 1.3, (size, dimensions))
-    intercepts = -generator.uniform(-1.3, 1.3, size) * slopes.sum(axis=1)
-    return [
-        {"id": f"I{n}", "slopes": a, "intercepts": [d]}
-        for n, (a, d) in enumerate(zip(slopes.tolist(), intercepts.tolist(), strict=True))
-    ]
+    print(
+        f"{name:12}{empty.per_second:8,.0f}{step.per_second:7,.0f}"
+        f"{step.per_second / empty.per_second:7.1%}"
+        f"{empty.per_cpu_second:10,.0f}{step.per_cpu_second:7,.0f}"
+        f"{step.per_cpu_second / empty.per_cpu_second:7.1%}{step.p99_ms:9.0f}{memory:6.0f}",
+        flush=True,
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--clients", type=int, default=64)
-    parser.add_argument("--seconds", type=float, default=5, help="for each round of each server")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--items", type=int, default=480)
-    parser.add_argument("--dimensions", type=int, default=2)
-    parser.add_argument("--tests", type=int, default=1)
-    parser.add_argument("--design", type=json.loads, default={"length": 30})
+    parser.add_argument("cases", nargs="*", default=["standard"], help=", ".join(CASES))
+    parser.add_argument("--all", action="store_true")
+    parser.add_argument("--rounds", type=int, default=3, help="the median is printed")
+    parser.add_argument("--seconds", type=float, default=3, help="for each round of each server")
     options = parser.parse_args()
 
+    print(f"{'':12}{'a second':>22}{'a second of worker CPU':>24}")
+    print("               empty   step  ratio     empty   step  ratio   p99 ms    MB")
     port = free_port()
     uvicorn = f"-m uvicorn benchmarks.empty_route:app --port {port} --log-level warning".split()
-    with (
-        Postgres(durable=True) as postgres,
-        running([sys.executable, *uvicorn], port) as yardstick,
-        serving(postgres.url) as service,
-        httpx2.Client(base_url=service.url, trust_env=False, timeout=120) as http,
-    ):
-        api = Api(http, admin_key(postgres.url))
-        bank_id = api.bank(drawn_bank(options.items, options.dimensions))
-        test_ids = [api.test(bank_id, seed=None, **options.design) for _ in range(options.tests)]
-        key = api.as_role("delivery").key
-        loads = {
-            "empty route": (yardstick, key, call_empty_route, options.clients),
-            "durable step": (service, key, examinee(api, bank_id, test_ids), options.clients),
-        }
-        for load in loads.values():
-            measure(*load, seconds=2)  # warms caches
-        rounds = [
-            [measure(*load, options.seconds) for load in loads.values()]
-            for _ in range(options.rounds)
-        ]
-        memory = service.process.memory_info().rss / 2**20
-
-    print(f"{'median':14}{'a second':>10}{'a CPU-second':>14}{'p99 ms':>9}")
-    medians = []
-    for name, results in zip(loads, zip(*rounds, strict=True), strict=True):
-        columns = zip(*(vars(rates).values() for rates in results), strict=True)
-        medians.append(rates := Rates(*map(statistics.median, columns)))
-        print(f"{name:14}{rates.per_second:10,.0f}{rates.per_cpu_second:14,.0f}{rates.p99_ms:9.1f}")
-    empty, step = medians
-    by_clock, by_cpu = (
-        step.per_second / empty.per_second,
-        step.per_cpu_second / empty.per_cpu_second,
-    )
-    print(f"{'step / empty':14}{by_clock:10.0%}{by_cpu:14.0%}\nworker memory: {memory:.0f} MB")
+    with running([sys.executable, *uvicorn, "--no-access-log"], port) as yardstick:
+        for name in CASES if options.all else options.cases:
+            run_case(name, yardstick, options.rounds, options.seconds)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 import psycopg
 
-from benchmarks.delivery import drawn_bank
+from benchmarks.rig import drawn_bank
 from tests.support.api import Api, admin_key
 from tests.support.postgres import Postgres
 from tests.support.server import Server, serving
