@@ -1,8 +1,10 @@
 """A bank's parameters as arrays, and the response functions of its items."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.engine.arrays import Floats, Ints
 from app.engine.item import Item
@@ -95,7 +97,7 @@ class Parameters:
         # Where one item meets a whole row of arguments, pick rows rather than single elements.
         picked = shape[:-1] if items.shape[-1:] == (1,) else shape
 
-        def spread(array: Ints | Floats) -> Ints | Floats:
+        def spread(array: Ints | Floats) -> NDArray[Any]:
             return np.broadcast_to(array, picked + array.shape[-1:] * (picked != shape))
 
         places, *spread_arguments = map(spread, (self._place[items], *arguments))

@@ -33,7 +33,7 @@ class Outlook:
         rows, quotas = blueprint.rows, blueprint.quotas
         self.passage = blueprint.passage_under_way(served, plan)
         self.usable: Bools = (cost < bends.BARRED) & ~quotas.excluded
-        self.places_left = min(blueprint.length - len(served), np.count_nonzero(self.usable))
+        self.places_left = min(blueprint.length - len(served), int(self.usable.sum()))
         self.in_sequence = self._in_sequence()
         counts = rows.counts(served)
         overfills = rows.adding_to(counts >= rows.upper, counts) > 0

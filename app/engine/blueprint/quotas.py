@@ -143,7 +143,8 @@ class Quotas:
                     f"the {self.all[passage].subject} differ in this; a passage is counted and "
                     "ordered by attributes that all of its items share"
                 )
-        return passages[passages != NO_PASSAGE]
+        whole: Ints = passages[passages != NO_PASSAGE]
+        return whole
 
     def _order(self, rule: kinds.OrderRule) -> None:
         name, holders = rule.order_by, self._attributes.holders(rule.order_by)

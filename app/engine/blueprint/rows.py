@@ -4,6 +4,8 @@ There is a 0/1 column x for each of the B items, and then a column z for each gr
 all-or-none set), which is 1 when the test has any of the group's items.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -44,7 +46,7 @@ class Rows:
         z_of_quota = sparse.eye_array(len(self.lower), format="csc")[:, groups] @ z
         group, item = sums.nonzero()
         rule = np.array(quotas.rule_of, dtype=np.int64)
-        blocks = [
+        blocks: list[tuple[Any, ...]] = [
             # lower ≤ Σx ≤ upper, or if optional, Σx ≥ lower · z
             (
                 self._members - z_of_quota * self.lower[:, None],
@@ -75,7 +77,8 @@ class Rows:
         chosen[items] = 1
         if self.has_groups:
             chosen[self.size :] = self.items_of_group @ chosen[: self.size] > 0
-        return self._members @ chosen
+        counts: Floats = self._members @ chosen
+        return counts
 
     def shortfall(self, counts: Floats) -> Floats:
         return np.maximum(self.lower - counts, 0) * ((counts > 0) | ~self.optional)
@@ -86,7 +89,7 @@ class Rows:
 
     def adding_to(self, quotas: Bools, counts: Floats) -> Ints:
         """For each item, how many of these quotas it would add to in a test with these counts."""
-        added = self._memberships @ quotas.astype(np.float64)
+        added: Floats = self._memberships @ quotas.astype(np.float64)
         of_items = added[: self.size]
         if self.has_groups:
             of_items += self.groups_of_item @ (added[self.size :] * (counts[self.optional] == 0))

@@ -117,7 +117,7 @@ def _dive(
 
 
 def _loaded(program: Program, seconds: float, whole: bool = False) -> highspy.Highs:
-    highs = highspy.Highs()
+    highs = highspy.Highs()  # type: ignore[no-untyped-call]
     highs.setOptionValue("output_flag", False)
     highs.setOptionValue("threads", 1)
     highs.setOptionValue("time_limit", float(seconds))
