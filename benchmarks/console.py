@@ -7,6 +7,7 @@ A few hundred sessions are really delivered, and the rest are copies of their ro
 """
 
 import statistics
+import subprocess
 import sys
 import threading
 import time
@@ -68,7 +69,7 @@ def multiply(database: Database) -> None:
         for copy in range(1, COPIES):
             shift = copy * DELIVERED
             changes = {
-                "id": cast(func.substr(sessions.c.id, 1, 40), String) + f"{copy:04x}",
+                "id": cast(func.substr(sessions.c.id, 1, 36), String) + f"{copy:08x}",
                 "number": sessions.c.number + shift,
                 "examinee_id": sessions.c.examinee_id + f"-{copy}",
             }
@@ -109,7 +110,7 @@ def step_times(api: Api, test: str) -> str:
 def main(database_url: str) -> None:
     key = admin_key(database_url)
     with (
-        serving(database_url) as server,
+        serving(database_url, stderr=subprocess.DEVNULL) as server,
         httpx2.Client(base_url=server.url, trust_env=False, timeout=120) as client,
     ):
         api = Api(client, key)
