@@ -48,6 +48,8 @@ class AdaptiveTest:
         self.design = design = design.resolved(bank)
         self.strata = strata or Strata.of(bank.parameters.slopes, design.selection.strata)
         self.estimator = Estimator(bank.parameters, design.estimation)
+        self._prior_mean = np.array(design.estimation.prior.mean)
+        self._prior_covariance = np.array(design.estimation.prior.covariance)
         trial = design.field_test
         self.pool: tuple[Item | FieldTestItem, ...] = bank.items + tuple(
             trial.items if trial else ()
@@ -75,9 +77,9 @@ class AdaptiveTest:
 
     def enrol(self, seeds: Seeds) -> Cohort:
         """Examinees who have seen nothing yet, under the design's prior."""
-        count, prior = len(seeds), self.design.estimation.prior
-        mean = np.tile(prior.mean, (count, 1))
-        covariance = np.tile(prior.covariance, (count, 1, 1))
+        count = len(seeds)
+        mean = self._prior_mean[None].repeat(count, axis=0)
+        covariance = self._prior_covariance[None].repeat(count, axis=0)
         return Cohort(
             seeds=seeds,
             items=np.full((count, self.positions), NONE),
@@ -94,9 +96,8 @@ class AdaptiveTest:
 
     def estimate(self, cohort: Cohort, tally: Floats | None = None) -> None:
         """Bring the estimates up to date. A running `estimator.tally` makes that quicker."""
-        prior = self.design.estimation.prior
-        own = (cohort.prior_mean != prior.mean).any()
-        own |= (cohort.prior_covariance != prior.covariance).any()
+        own = np.count_nonzero(cohort.prior_mean != self._prior_mean)
+        own += np.count_nonzero(cohort.prior_covariance != self._prior_covariance)
         priors = Priors(cohort.prior_mean, cohort.prior_covariance) if own else None
         estimates = self.estimator.estimate(cohort.responses, priors, tally)
         cohort.theta[:] = estimates.theta
@@ -105,30 +106,30 @@ class AdaptiveTest:
 
     def serve(self, cohort: Cohort, exposure: Exposure) -> Picks:
         """Give everyone a next item, and count it."""
-        picks = Picks(np.full(len(cohort), NONE), np.zeros(len(cohort), dtype=np.int64))
+        count = len(cohort)
+        items, costs = np.zeros((2, count), dtype=np.int64)
         trial = self._field_test_due(cohort, exposure)
-        if blueprint := self.blueprint:
-            for row in np.flatnonzero(trial).tolist():
-                passage = blueprint.passage_under_way(cohort.bank_items(row), cohort.plans[row])
-                trial[row] = passage == NO_PASSAGE
-        for row in np.flatnonzero(trial).tolist():
-            picks.items[row] = self._serve_field_test(cohort, row, exposure)
-        scored = np.flatnonzero(~trial)
+        for row in trial.nonzero()[0].tolist():
+            if self._is_inside_passage(cohort, row):
+                trial[row] = False
+            else:
+                items[row] = self._serve_field_test(cohort, row, exposure)
+        (scored,) = (~trial).nonzero()
         while scored.size:
             at_once = self._picks_at_once(exposure)
             rows, scored = scored[:at_once], scored[at_once:]
-            group = cohort if len(rows) == len(cohort) else cohort[rows]
-            picks.items[rows], picks.costs[rows] = self._picker.pick(group, exposure)
+            group = cohort if len(rows) == count else cohort[rows]
+            items[rows], costs[rows] = self._picker.pick(group, exposure)
             cohort.plans[rows] = group.plans
 
-        picks.costs[picks.items == NONE] = 0
-        for cost in picks.costs[picks.costs > 0].tolist():
+        costs[items == NONE] = 0
+        for cost in filter(None, costs.tolist()):
             exposure.relaxations += 1
             exposure.relaxations_by_rule.update(bends.bent_rules(cost))
-        everyone, position = np.arange(len(cohort)), cohort.served
-        cohort.items[everyone, position] = picks.items
+        everyone, position = np.arange(count), cohort.served
+        cohort.items[everyone, position] = items
         cohort.is_field_test[everyone, position] = trial
-        return picks
+        return Picks(items, costs)
 
     def stop_reasons(self, cohort: Cohort, exposure: Exposure) -> NDArray[np.object_]:
         """Each examinee's StopReason, or None for those who go on."""
@@ -154,6 +155,12 @@ class AdaptiveTest:
             return _PICKS_AT_ONCE
         # Its prices move with every pick while counts are small, and a group would herd.
         return min(4 + int(exposure.served.mean()), _PICKS_AT_ONCE)
+
+    def _is_inside_passage(self, cohort: Cohort, row: int) -> bool:
+        if not self.blueprint:
+            return False
+        passage = self.blueprint.passage_under_way(cohort.bank_items(row), cohort.plans[row])
+        return passage != NO_PASSAGE
 
     def _field_test_due(self, cohort: Cohort, exposure: Exposure) -> Bools:
         if not self.design.field_test:

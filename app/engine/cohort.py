@@ -20,8 +20,8 @@ Rows = Ints | Bools | list[int] | slice
 class History:
     """What one examinee brings to the test."""
 
-    excluded: list[int]
-    """Items that must never be served."""
+    excluded: list[int] | Ints
+    """Items that must never be served. An array is quicker when there are thousands."""
     seen: list[list[int]]
     """The items of each earlier session, oldest first."""
 
@@ -62,9 +62,14 @@ class Cohort:
         return Responses(self.items, np.where(self.is_field_test, NONE, self.scores))
 
     @property
+    def counted(self) -> Bools:
+        """Which positions, (n, J), hold an answer that counts toward the score."""
+        counted: Bools = (self.scores != NONE) & ~self.is_field_test
+        return counted
+
+    @property
     def answered(self) -> Ints:
-        """How many answers count toward the score."""
-        counts: Ints = ((self.scores != NONE) & ~self.is_field_test).sum(axis=1)
+        counts: Ints = self.counted.sum(axis=1)
         return counts
 
     def bank_items(self, row: int) -> list[int]:

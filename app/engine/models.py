@@ -17,7 +17,8 @@ _FLAT = 300.0
 
 
 def _odds(x: Floats) -> Floats:
-    odds: Floats = np.exp(x.clip(-_FLAT, _FLAT))
+    odds: Floats = x.clip(-_FLAT, _FLAT)
+    np.exp(odds, out=odds)
     return odds
 
 
@@ -50,7 +51,10 @@ class Logistic:
 
     def information(self, items: Ints | slice, z: Floats) -> Floats:
         odds = _odds(z + self._intercept[items])
-        return odds / np.square(1 + odds)
+        total = odds + 1
+        total *= total
+        odds /= total
+        return odds
 
 
 class Asymptotic:
@@ -63,6 +67,7 @@ class Asymptotic:
         self._log_ceiling: Floats = np.log([1 - lower, upper])
         self._ratio: Floats = np.array([(1 - upper) / (1 - lower), lower / upper])
         self._scale: Floats = (upper - lower) / upper * (upper - lower) / (1 - lower)
+        self._has_upper = bool((upper < 1).any())
 
     def log_probability(self, items: Ints, scores: Ints, z: Floats) -> Floats:
         x = (2.0 * scores - 1) * (z + self._intercept[items])
@@ -82,9 +87,14 @@ class Asymptotic:
 
     def information(self, items: Ints | slice, z: Floats) -> Floats:
         odds = _odds(z + self._intercept[items])
-        wrong, right = self._ratio[0, items], self._ratio[1, items]
-        shares = (right + odds) * (1 + wrong * odds)
-        return np.square(odds / (1 + odds)) / shares * self._scale[items]
+        shares = odds + self._ratio[1, items]
+        if self._has_upper:
+            shares *= 1 + self._ratio[0, items] * odds
+        odds /= odds + 1
+        odds *= odds
+        odds /= shares
+        odds *= self._scale[items]
+        return odds
 
 
 class Graded:

@@ -61,6 +61,30 @@ class Examinees:
         return cls(np.array(population.mean) + draws @ np.linalg.cholesky(covariance).T)
 
     @classmethod
+    def described(
+        cls,
+        count: int,
+        dimensions: int,
+        mean: Sequence[float],
+        sd: Sequence[float],
+        *,
+        seed: int,
+        correlation: float | None = None,
+    ) -> Self:
+        """A sample of a normal population. `mean` and `sd` hold one number, or one a dimension."""
+        for name, values in (("mean", mean), ("sd", sd)):
+            if len(values) not in (1, dimensions):
+                raise Invalid(
+                    f"{name} has {len(values)} numbers. Give one, or one for each of the bank's "
+                    f"dimensions ({dimensions})."
+                )
+        population = Prior(
+            mean=np.resize(mean, dimensions).tolist(),
+            covariance=(np.diag(np.resize(sd, dimensions)) ** 2).tolist(),
+        )
+        return cls.normal(count, population, seed=seed, correlation=correlation)
+
+    @classmethod
     def recorded(
         cls,
         test: AdaptiveTest,
@@ -96,8 +120,8 @@ class Examinees:
         for items, scores in zip(
             self.responses.items[who], self.responses.scores[who], strict=True
         ):
-            gaps = np.delete(np.arange(bank_size), items[scores != NONE]).tolist()
-            histories.append(History(excluded=gaps, seen=[]) if gaps else None)
+            gaps = np.delete(np.arange(bank_size), items[scores != NONE])
+            histories.append(History(excluded=gaps, seen=[]) if gaps.size else None)
         return histories
 
     def answer(self, who: Ints, seeds: Seeds, items: Ints, parameters: Parameters) -> Ints:
@@ -106,10 +130,12 @@ class Examinees:
             is_asked = self.responses.items[who] == items[:, None]
             recorded: Ints = np.where(is_asked, self.responses.scores[who], NONE).max(axis=1)
             return recorded
-        z = np.einsum("nd,nd->n", parameters.slopes[items], self.theta[who])
-        at_most = parameters.probabilities(items, z)[:, :-1].cumsum(axis=1)
-        passed = (uniforms(seeds, Purpose.RESPONSE, items)[:, None] >= at_most).sum(axis=1)
-        scores: Ints = np.minimum(passed, parameters.categories[items] - 1)
+        z = np.vecdot(parameters.slopes.take(items, axis=0), self.theta.take(who, axis=0))
+        top = parameters.categories[items] - 1
+        below_top = np.minimum(np.arange(parameters.max_categories - 1)[:, None], top)
+        at_most = np.exp(parameters.log_probability(items, below_top, z)).cumsum(axis=0)
+        passed = (uniforms(seeds, Purpose.RESPONSE, items) >= at_most).sum(axis=0)
+        scores: Ints = np.minimum(passed, top)
         return scores
 
 

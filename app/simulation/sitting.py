@@ -72,7 +72,7 @@ class Sitting:
         while rooms := [room for room in rooms if len(room.who)]:
             for room in rooms:
                 reasons = self._step(room)
-                if (ended := reasons.astype(np.bool_)).any():
+                if np.count_nonzero(ended := reasons.astype(np.bool_)):
                     self._end(room, ended, reasons[ended])
                     self._refill(room, ended)
                 if progress:
@@ -91,10 +91,11 @@ class Sitting:
         position = cohort.served
         items = test.serve(cohort, self.exposure).items
         exhausted = items == NONE
-        self._positions_passed += len(items) - int(exhausted.sum())
+        self._positions_passed += len(items) - int(np.count_nonzero(exhausted))
         scores = self._scores(room, items)
         expiries = self._expiries(room, items)
-        scores[list(expiries)] = NONE
+        for row in expiries:
+            scores[row] = NONE
         cohort.scores[np.arange(len(cohort)), position] = scores
         if room.tally is not None:
             counted = np.where(items < len(test.bank), scores, NONE)
@@ -102,16 +103,17 @@ class Sitting:
         test.estimate(cohort, room.tally)
         reasons = test.stop_reasons(cohort, self.exposure)
         reasons[exhausted] = "pool_exhausted"
-        reasons[list(expiries)] = list(expiries.values())
+        for row, reason in expiries.items():
+            reasons[row] = reason
         return reasons
 
     def _scores(self, room: _Room, items: Ints) -> Ints:
         bank, seeds = self.test.bank, room.cohort.seeds
-        in_bank = items.clip(0, len(bank) - 1)
+        in_bank = items % len(bank)  # Any item will do for the rest, whose scores are set below.
         scores = self.examinees.answer(room.who, seeds, in_bank, bank.parameters)
         scores[items == NONE] = NONE
         # A field-test item has no parameters yet, so each of its scores is as likely as another.
-        for row in np.flatnonzero(items >= len(bank)):
+        for row in (items >= len(bank)).nonzero()[0]:
             draw = uniforms(seeds[[row]], Purpose.RESPONSE, items[[row]]).item()
             scores[row] = int(draw * self.test.pool[items[row]].categories)
         return scores

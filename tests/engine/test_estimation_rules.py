@@ -101,6 +101,18 @@ def test_a_bank_too_large_for_a_table_gives_the_same_estimates(monkeypatch):
     assert_same(estimator_for(bank).estimate(responses), expected)
 
 
+def test_a_likelihood_too_small_for_a_float_leaves_every_estimate_right():
+    # Weak items keep the lattice's answer trusted, and 0.5 ** 1200 underflows.
+    items = plain_items(1200, slopes=(0.05,))
+    scores = np.array([[1, 1, 0, 1, 0] * 240, [1, 0, 1] + [-1] * 1197])
+    estimates = estimator_for(items).estimate(Responses(np.tile(np.arange(1200), (2, 1)), scores))
+    theta = np.linspace(-9, 9, 2001)
+    for row, (right, wrong) in enumerate([(720, 480), (2, 1)]):
+        logs = 0.05 * theta * right - (right + wrong) * np.log1p(np.exp(0.05 * theta))
+        weights = np.exp(logs - theta**2 / 2 - logs.max())
+        assert estimates.theta[row, 0] == pytest.approx(np.average(theta, weights=weights))
+
+
 def test_ml_of_uniform_answers_falls_back_to_eap_and_says_so():
     responses = in_order([1] * 5, [0] * 5, [1, 1, 1, 1, 0])
     estimates = estimator_for(plain_items(5), method="mle").estimate(responses)

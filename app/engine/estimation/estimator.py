@@ -4,7 +4,6 @@ from threading import Lock
 
 import numpy as np
 from cachetools import LRUCache, cached
-from numpy.typing import NDArray
 
 from app.engine.arrays import Floats
 from app.engine.estimation.batches import Estimates, Priors, Responses, chunks
@@ -58,17 +57,20 @@ class Estimator:
         self, responses: Responses, priors: Priors | None = None, tally: Floats | None = None
     ) -> Estimates:
         (n, length), d = responses.items.shape, self._dimensions
-        result = Estimates(np.empty((n, d)), np.empty((n, d, d)), np.full(n, self._method))
         lattice = self._lattice()
-        for part in chunks(n, (length + d) * d + (lattice.size if lattice else 0)):
-            theta, covariance, names = self._estimate(
+        parts = list(chunks(n, (length + d) * d + (lattice.size if lattice else 0)))
+        if len(parts) == 1:
+            return self._estimate(lattice, responses, priors, tally)
+        result = Estimates(np.empty((n, d)), np.empty((n, d, d)), np.full(n, self._method))
+        for part in parts:
+            some = self._estimate(
                 lattice,
                 responses[part],
                 priors and priors[part],
                 None if tally is None else tally[part],
             )
-            result.theta[part], result.covariance[part] = theta, covariance
-            result.estimator[part] = names
+            result.theta[part], result.covariance[part] = some.theta, some.covariance
+            result.estimator[part] = some.estimator
         return result
 
     def _estimate(
@@ -77,20 +79,22 @@ class Estimator:
         responses: Responses,
         priors: Priors | None,
         tally: Floats | None,
-    ) -> tuple[Floats, Floats, NDArray[np.str_]]:
+    ) -> Estimates:
         n, d, method = len(responses.items), self._dimensions, self._method
-        if isinstance(lattice, Shortcut):
-            theta, covariance, done = lattice.estimate(responses, priors, tally)
-        elif isinstance(lattice, ForcedGrid):
-            theta, covariance = lattice.estimate(method, responses, priors, tally)
-            done = np.ones(n, bool)
+        if lattice:
+            tally = lattice.tally(responses) if tally is None else tally
+            if isinstance(lattice, Shortcut):
+                theta, covariance, done = lattice.estimate(responses, priors, tally)
+            else:
+                theta, covariance = lattice.estimate(method, responses, priors, tally)
+                done = np.ones(n, bool)
         else:
             theta, covariance, done = np.empty((n, d)), np.empty((n, d, d)), np.zeros(n, bool)
         names = np.full(n, method)
         answered = responses.scores.max(axis=1, initial=-1) >= 0
         done &= answered
         if done.all():
-            return theta, covariance, names
+            return Estimates(theta, covariance, names)
 
         priors = priors or self._prior[np.zeros(n, np.int64)]
         if method in _PEAKS and (rows := answered & ~done).any():
@@ -103,7 +107,7 @@ class Estimator:
             theta[rows], covariance[rows] = integrate(posterior)
         blank = ~answered
         theta[blank], covariance[blank] = priors.mean[blank], priors.covariance[blank]
-        return theta, covariance, names
+        return Estimates(theta, covariance, names)
 
     def _lattice(self) -> ForcedGrid | Shortcut | None:
         if not self._has_lattice:

@@ -13,18 +13,29 @@ _LOWEST_LOG = -600.0
 """Weights are raised to this: exp is ten times slower when it underflows."""
 
 
+def weights_from(logs: Floats) -> Floats:
+    """exp(logs), (n, G), up to a factor for each row. No log may be far above 0."""
+    if logs.min() >= _LOWEST_LOG:
+        weights: Floats = np.exp(logs)
+    else:
+        weights = logs - logs.max(axis=1, keepdims=True)
+        np.exp(weights.clip(_LOWEST_LOG, 0, out=weights), out=weights)
+    return weights
+
+
 class Lattice:
-    """G nodes θ = centre + factor·point, with the design's prior. `points` is (d, G)."""
+    """G nodes θ = centre + offset, with the design's prior. `offsets` is (d, G)."""
 
     def __init__(
-        self, parameters: Parameters, prior: Priors, centre: Floats, factor: Floats, points: Floats
+        self, parameters: Parameters, prior: Priors, centre: Floats, offsets: Floats
     ) -> None:
-        self.parameters, self.centre, self.factor = parameters, centre, factor
-        self.nodes = centre[:, None] + factor @ points
-        self.size = points.shape[1]
-        terms = with_ones(points)
+        self.parameters, self.centre = parameters, centre
+        self.nodes = centre[:, None] + offsets
+        self.size = offsets.shape[1]
+        terms = with_ones(offsets)
         self._pairs = first, second = np.triu_indices(len(terms))
-        self._products = terms[first] * terms[second]
+        self.products = terms[first] * terms[second]
+        """1, each offset, and the product of every two offsets: a row each, at every node."""
         self._pair_at = np.empty((len(terms), len(terms)), np.int64)
         self._pair_at[first, second] = self._pair_at[second, first] = np.arange(len(first))
         self._design_log_prior = self._log_densities(prior)
@@ -37,7 +48,7 @@ class Lattice:
 
     @property
     def nbytes(self) -> int:
-        held = self._table, self._products, self.nodes, self.parameters.slopes
+        held = self._table, self.products, self.nodes, self.parameters.slopes
         return sum(array.nbytes for array in held)
 
     def tally(self, responses: Responses) -> Floats:
@@ -51,7 +62,7 @@ class Lattice:
         if not self._filled[rows].all():
             self._fill(rows, items, scores)
         if given.shape[1] == 1 and len(rows) == len(given):
-            looked_up: Floats = self._table[rows]
+            looked_up: Floats = self._table.take(rows, axis=0)
             return looked_up
         # One examinee at a time keeps the gathered rows in the processor's cache.
         tally, ones, start = np.empty((len(given), self.size)), np.ones(len(rows)), 0
@@ -63,37 +74,22 @@ class Lattice:
     def log_prior(self, priors: Priors | None) -> Floats:
         return self._design_log_prior if priors is None else self._log_densities(priors)
 
-    def tally_plus(self, term: Floats, responses: Responses, tally: Floats | None) -> Floats:
-        """A new array: a tally that the caller keeps is left as it is."""
-        if tally is not None:
-            return tally + term
-        logs = self.tally(responses)
-        logs += term
-        return logs
-
-    def weigh(self, responses: Responses, priors: Priors | None, tally: Floats | None) -> Floats:
-        """The posterior at every node, (n, G), with a peak of 1."""
-        logs = self.tally_plus(self.log_prior(priors), responses, tally)
-        logs -= logs.max(axis=1, keepdims=True)
-        return np.exp(logs.clip(_LOWEST_LOG, 0, out=logs), out=logs)
-
-    def moments(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """The mean (n, d) and covariance (n, d, d) of θ under these weights, and their sum."""
-        sums = weights @ self._products.T
-        moments = (sums / sums[:, :1])[:, self._pair_at]
-        mean = moments[:, 1:, :1]
-        spread = self.factor @ (moments[:, 1:, 1:] - mean * mean.mT) @ self.factor.T
-        return self.centre + mean[..., 0] @ self.factor.T, (spread + spread.mT) / 2, sums[:, 0]
+    def moments(self, sums: Floats) -> tuple[Floats, Floats]:
+        """The mean (n, d) and covariance (n, d, d) of θ, from weighted sums of the `products`."""
+        means = sums / sums[:, :1]
+        offset = means[:, 1 : len(self._pair_at)]
+        second = means.take(self._pair_at[1:, 1:], axis=1)
+        return self.centre + offset, second - offset[:, None] * offset[..., None]
 
     def _log_densities(self, priors: Priors) -> Floats:
         """Each prior's log density at every node, (n, G), up to a constant."""
         n, d = priors.mean.shape
         frames = np.empty((n, d, 1 + d))
-        frames[..., 0], frames[..., 1:] = self.centre - priors.mean, self.factor
+        frames[..., 0], frames[..., 1:] = self.centre - priors.mean, np.eye(d)
         form = frames.mT @ np.linalg.solve(priors.covariance, frames)
         first, second = self._pairs
         coefficients = form[:, first, second] * np.where(first == second, -0.5, -1)
-        logs: Floats = coefficients @ self._products
+        logs: Floats = coefficients @ self.products
         return logs
 
     def _fill(self, rows: Ints, items: Ints, scores: Ints) -> None:

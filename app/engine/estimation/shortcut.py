@@ -4,7 +4,7 @@ import numpy as np
 
 from app.engine.arrays import Bools, Floats
 from app.engine.estimation.batches import Priors, Responses
-from app.engine.estimation.lattice import Lattice
+from app.engine.estimation.lattice import Lattice, weights_from
 from app.engine.estimation.rules import ball
 from app.engine.parameters import Parameters
 
@@ -31,8 +31,12 @@ class Shortcut(Lattice):
         factor = np.linalg.cholesky(prior.covariance[0])
         self._radius = _SHAPES[len(factor)][0]
         points = ball(spacings, self._radius)
-        super().__init__(parameters, prior, prior.mean[0], factor, points)
-        self._rim = np.flatnonzero(np.linalg.norm(points, axis=0) > self._radius - _RIM_WIDTH)
+        on_rim = np.linalg.norm(points, axis=0) > self._radius - _RIM_WIDTH
+        self._rim = slice(np.count_nonzero(~on_rim), None)
+        points = np.hstack([points[:, ~on_rim], points[:, on_rim]])
+        super().__init__(parameters, prior, prior.mean[0], factor @ points)
+        # With the design's prior held here, the weights need only be the likelihood.
+        self._products_with_prior = (self.products * np.exp(self.log_prior(None))).T.copy()
         self._shifts = factor * spacings * _SHIFT
         self._item_roughness = parameters.growth(parameters.slopes @ self._shifts).T.copy()
         self._prior_roughness = self._roughness_of(prior)
@@ -49,18 +53,22 @@ class Shortcut(Lattice):
         return cls(parameters, prior, spacings)
 
     def estimate(
-        self, responses: Responses, priors: Priors | None, tally: Floats | None
+        self, responses: Responses, priors: Priors | None, tally: Floats
     ) -> tuple[Floats, Floats, Bools]:
         """θ, its covariance, and which rows to trust."""
-        weights = self.weigh(responses, priors, tally)
-        theta, covariance, total = self.moments(weights)
+        allowance: Floats | float
+        if priors is None:
+            roughness, allowance = self._prior_roughness, _MAX_RIM_MASS
+        else:
+            roughness, allowance = self._roughness_of(priors), self._rim_allowance(priors)
+            tally = tally + (self.log_prior(priors) - self.log_prior(None))
+        weights = weights_from(tally)
+        sums = weights @ self._products_with_prior
+        rim_mass = weights[:, self._rim] @ self._products_with_prior[self._rim, 0]
         of_items = self._item_roughness.take(responses.items, axis=1, mode="clip")
-        roughness = np.vecdot(of_items, responses.scores >= 0).T
-        roughness += self._prior_roughness if priors is None else self._roughness_of(priors)
-        trusted = (roughness <= _MAX_ROUGHNESS).all(axis=1)
-        allowance = _MAX_RIM_MASS if priors is None else self._rim_allowance(priors)
-        trusted &= weights[:, self._rim].sum(axis=1) < allowance * total
-        return theta, covariance, trusted
+        roughness = roughness + np.vecdot(of_items, responses.scores >= 0).T
+        trusted = (roughness.max(axis=1) <= _MAX_ROUGHNESS) & (rim_mass < allowance * sums[:, 0])
+        return *self.moments(sums), trusted
 
     def _roughness_of(self, priors: Priors) -> Floats:
         solved = np.linalg.solve(priors.covariance, self._shifts)

@@ -40,13 +40,12 @@ class Information:
 
     def inverse(self, cohort: Cohort, use_prior: bool) -> Floats:
         """C, (n, d, d), from the answers that count, at the current estimate."""
-        items, scores = cohort.responses.items, cohort.responses.scores
-        counted = scores >= 0
-        items = items * counted
+        counted = cohort.counted
+        items = cohort.items * counted
         slopes = self._parameters.slopes.take(items, axis=0)
         z = (slopes @ cohort.theta[..., None])[..., 0]
         weights = self._parameters.information(z, items) * counted
-        matrix = (slopes.mT * weights[:, None]) @ slopes
+        matrix = np.multiply(slopes.mT, weights[:, None], order="C") @ slopes
         if use_prior:
             return self.with_added(cohort.prior_covariance, matrix)
         sizes, axes = np.linalg.eigh(matrix)

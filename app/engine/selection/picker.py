@@ -35,11 +35,19 @@ class Picker:
         position = cohort.answered + 1
         merit = self._merit(cohort, exposure, position)
         cost = self._cost(cohort, exposure, position)
-        served = exposure.served[: len(self._bank)]
-        cap = self._design.exposure.cap(exposure.sessions_started)
+        given = _places_of_given(cohort, len(self._bank))
+        cost.put(given, bends.BARRED)
+        control, served = self._design.exposure, exposure.served[: len(self._bank)]
+        cap = control.cap(exposure.sessions_started)
         if self._blueprint:
             return self._claim_planned(self._blueprint, cohort, cost, merit, exposure, cap)
-        return _claim_best(cost, merit, served, cap)
+        # Their cost rules them out already, but this way the top merit is more often free.
+        merit.put(given, -np.inf)
+        if control.backstop:
+            return _claim_under_cap(cost, merit, served, cap)
+        items, costs = _best_of_cheapest(cost, merit)
+        np.add.at(served, items[items != NONE], 1)
+        return items, costs
 
     def _claim_planned(
         self,
@@ -68,7 +76,10 @@ class Picker:
         return items, costs
 
     def _merit(self, cohort: Cohort, exposure: Exposure, position: Ints) -> Floats:
-        opening = position <= self._design.selection.random_start
+        random_start = self._design.selection.random_start
+        if not random_start:
+            return self._criterion(cohort, exposure)
+        opening = position <= random_start
         if opening.all():
             return self._at_random(cohort, exposure)
         merit = self._criterion(cohort, exposure)
@@ -81,16 +92,16 @@ class Picker:
         size = len(self._bank)
         cost = self._cost_of_strata(cohort, position)
 
-        at_risk = np.flatnonzero(exposure.k[:size] < 1)
+        (at_risk,) = (exposure.k[:size] < 1).nonzero()
         if at_risk.size:
             draws = uniforms(cohort.seeds[:, None], Purpose.ELIGIBILITY, at_risk)
             cost[:, at_risk] += bends.ELIGIBILITY * (draws >= exposure.k[at_risk])
 
-        for row in np.flatnonzero(cohort.histories):
+        for row in cohort.histories.nonzero()[0]:
             _add_history(cost[row], cohort.histories[row])
-        cost[:, np.flatnonzero(exposure.withdrawn[:size])] = bends.BARRED
-        rows, positions = np.nonzero((cohort.items != NONE) & ~cohort.is_field_test)
-        cost[rows, cohort.items[rows, positions]] = bends.BARRED
+        (withdrawn,) = exposure.withdrawn[:size].nonzero()
+        if withdrawn.size:
+            cost[:, withdrawn] = bends.BARRED
         return cost
 
     def _cost_of_strata(self, cohort: Cohort, position: Ints) -> Ints:
@@ -111,35 +122,52 @@ def _cost_between_cells(strata: int, dimensions: int) -> Ints:
     stratum, substratum = np.divmod(np.arange((strata + 1) * (dimensions + 1)), dimensions + 1)
     distance = np.abs(stratum[:, None] - stratum)
     other_substratum = substratum[:, None] != substratum
-    cost = np.where(distance, bends.STRATUM * distance, bends.SUBSTRATUM * other_substratum)
+    cost: Ints = np.where(distance, bends.STRATUM * distance, bends.SUBSTRATUM * other_substratum)
     cost[0] = 0
     return cost
 
 
+def _places_of_given(cohort: Cohort, size: int) -> Ints:
+    """Where the bank's items that each examinee has had lie in a flattened (n, B) array."""
+    places = cohort.items + np.arange(0, len(cohort) * size, size)[:, None]
+    given: Ints = places[(cohort.items != NONE) & ~cohort.is_field_test]
+    return given
+
+
 def _add_history(cost: Ints, history: History) -> None:
-    recency = np.zeros_like(cost)
-    for rank, items in enumerate(history.seen[-bends.MAX_EARLIER_SESSIONS :], start=1):
-        recency[[item for item in items if item < len(cost)]] = rank
-    cost += bends.RETAKE * recency
-    cost[[item for item in history.excluded if item < len(cost)]] = bends.BARRED
+    if history.seen:
+        recency = np.zeros_like(cost)
+        for rank, items in enumerate(history.seen[-bends.MAX_EARLIER_SESSIONS :], start=1):
+            recency[[item for item in items if item < len(cost)]] = rank
+        cost += bends.RETAKE * recency
+    excluded = np.asarray(history.excluded, dtype=np.int64)
+    cost[excluded[excluded < len(cost)]] = bends.BARRED
 
 
 def _cost_of_backstop(served: Ints, cap: int) -> Ints:
     return bends.BACKSTOP * np.maximum(served + 1 - cap, 0)
 
 
-def _claim_best(cost: Ints, merit: Floats, served: Ints, cap: int) -> tuple[Ints, Ints]:
+def _best_of_cheapest(cost: Ints, merit: Floats) -> tuple[Ints, Ints]:
+    """Each row's item, or NONE if all are barred, and its cost."""
+    items = merit.argmax(axis=1)
+    least = cost[np.arange(len(items)), items]
+    if np.count_nonzero(least):
+        least = cost.min(axis=1)
+        items = np.where(cost == least[:, None], merit, -np.inf).argmax(axis=1)
+        items[least >= bends.BARRED] = NONE
+    return items, least
+
+
+def _claim_under_cap(cost: Ints, merit: Floats, served: Ints, cap: int) -> tuple[Ints, Ints]:
     """Everyone chooses at once. Those who find their item's last places taken choose again."""
     total = cost + _cost_of_backstop(served, cap) if served.max() >= cap else cost
-    least = total.min(axis=1)
-    items = np.where(total == least[:, None], merit, -np.inf).argmax(axis=1)
-    exhausted = least >= bends.BARRED
-    late = _place_in_queue(items) >= np.maximum(cap - served[items], 1)
-    late &= ~exhausted
-    items[exhausted] = NONE
-    np.add.at(served, items[~late & ~exhausted], 1)
+    items, least = _best_of_cheapest(total, merit)
+    found = items != NONE
+    late = found & (_place_in_queue(items) >= np.maximum(cap - served[items], 1))
+    np.add.at(served, items[found & ~late], 1)
     if late.any():
-        items[late], least[late] = _claim_best(cost[late], merit[late], served, cap)
+        items[late], least[late] = _claim_under_cap(cost[late], merit[late], served, cap)
     return items, least
 
 
