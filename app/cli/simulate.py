@@ -169,8 +169,6 @@ def _sampled(
     sd: str | None,
     correlation: float | None,
 ) -> "tuple[Examinees, str]":
-    import numpy as np
-
     from app.engine.estimation import Prior
     from app.simulation import Examinees
 
@@ -180,15 +178,14 @@ def _sampled(
         reading.show_notes(
             ["Examinees are drawn from N(0, I), not the prior; see --mean, --sd and --correlation."]
         )
-    population = Prior(
-        mean=_per_dimension("--mean", mean or "0", dimensions, -1000),
-        covariance=(np.diag(_per_dimension("--sd", sd or "1", dimensions, 0.001)) ** 2).tolist(),
-    )
+    means = _per_dimension("--mean", mean or "0", dimensions, -1000)
+    sds = _per_dimension("--sd", sd or "1", dimensions, 0.001)
     source = f"from a normal population with mean {mean or 0}, SD {sd or 1}"
     if dimensions > 1:
         source += f" and correlation {correlation or 0:g}"
     count = count or _DEFAULT_EXAMINEES
-    return Examinees.normal(count, population, seed=seed, correlation=correlation), source
+    people = Examinees.described(count, dimensions, means, sds, seed=seed, correlation=correlation)
+    return people, source
 
 
 def _per_dimension(option: str, text: str, dimensions: int, lowest: float) -> list[float]:
@@ -201,7 +198,7 @@ def _per_dimension(option: str, text: str, dimensions: int, lowest: float) -> li
             f"{option} takes a number from {lowest:g} to 1000, or one for each of the bank's "
             f"dimensions ({dimensions}) with commas between."
         )
-    return values * (dimensions // len(values))
+    return values
 
 
 def _listed(test: "AdaptiveTest", path: Path, count: int | None) -> "Examinees":

@@ -2,15 +2,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from app.db.paging import Paging
 from app.engine.design import Design
-from app.engine.estimation import Prior
 from app.engine.item import MAX_DIMENSIONS
 from app.engine.stopping import MAX_SECONDS
-from app.errors import Invalid
 from app.schema import Label, Schema, example
 from app.simulation import DEFAULT_IN_FLIGHT, Examinees, Summary
 
@@ -52,18 +49,14 @@ class NewSimulation(Schema):
         return self
 
     def draw(self, count: int, dimensions: int) -> Examinees:
-        for name, values in (("mean", self.mean), ("sd", self.sd)):
-            if len(values) not in (1, dimensions):
-                raise Invalid(
-                    f"{name} has {len(values)} numbers. Give one, or one for each of the bank's "
-                    f"dimensions ({dimensions})."
-                )
-        population = Prior(
-            mean=np.resize(self.mean, dimensions).tolist(),
-            covariance=(np.diag(np.resize(self.sd, dimensions)) ** 2).tolist(),
+        return Examinees.described(
+            count,
+            dimensions,
+            self.mean,
+            self.sd,
+            seed=self.seed,
+            correlation=self.correlation or None,
         )
-        correlation = self.correlation or None
-        return Examinees.normal(count, population, seed=self.seed, correlation=correlation)
 
 
 class JobQuery(Paging):
