@@ -1,5 +1,8 @@
 """Item response theory done the slow, obvious way, to test the engine against."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 from scipy import optimize, special, stats
 
@@ -8,6 +11,25 @@ from app.engine.estimation import Estimation, Estimator, Responses
 from app.engine.item import Item
 
 MODELS = ("2pl", "3pl", "4pl", "graded", "gpcm")
+ORACLES = sorted((Path(__file__).parent / "data" / "oracle").glob("*.json"))
+
+
+def read_oracle(path):
+    """What R's packages gave, and the items that they were given."""
+    oracle = json.loads(path.read_text())
+    model = "dichotomous" if oracle["model"] == "dich" else oracle["model"]
+    items = [
+        Item(
+            id=str(n),
+            model=model,
+            slopes=i["a"],
+            intercepts=i["d"],
+            lower=i["g"] or 0,
+            upper=i["u"] or 1,
+        )
+        for n, i in enumerate(oracle["bank"])
+    ]
+    return oracle, items
 
 
 def probabilities(item, z):

@@ -1,5 +1,3 @@
-import json
-from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -13,8 +11,8 @@ from app.engine.item import Item
 from app.engine.selection.criteria import CRITERIA
 from app.engine.selection.settings import Method
 from app.errors import Invalid
+from tests.irt_reference import ORACLES, read_oracle
 
-ORACLES = sorted((Path(__file__).parents[1] / "data" / "oracle").glob("*.json"))
 RULES = {
     "Drule": ("d-optimal", False),
     "DPrule": ("d-optimal", True),
@@ -78,27 +76,10 @@ def item_matrices(bank, theta):
     return weights[:, None, None] * slopes[:, :, None] * slopes[:, None]
 
 
-def oracle_bank(oracle):
-    model = oracle["model"] if oracle["model"] in ("graded", "gpcm") else "dichotomous"
-    return Bank(
-        [
-            Item(
-                id=str(i),
-                model=model,
-                slopes=item["a"],
-                intercepts=item["d"],
-                lower=item["g"] or 0,
-                upper=item["u"] or 1,
-            )
-            for i, item in enumerate(oracle["bank"])
-        ]
-    )
-
-
 @pytest.mark.parametrize("path", ORACLES, ids=lambda path: path.stem)
 def test_the_top_three_items_and_their_values_are_mirtcats(path):
-    oracle = json.loads(path.read_text())
-    bank = oracle_bank(oracle)
+    oracle, items = read_oracle(path)
+    bank = Bank(items)
     prior = {"mean": oracle["prior"]["mean"], "covariance": oracle["prior"]["cov"]}
     compared = 0
     for case in oracle["cases"]:

@@ -1,8 +1,5 @@
 """Default settings against R's packages, closed cases, dense sums and Monte Carlo."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,9 +8,8 @@ from hypothesis import strategies as st
 from app.engine.estimation import Priors, Responses
 from app.engine.item import Item
 from tests import irt_reference as reference
-from tests.irt_reference import estimator_for, in_order
+from tests.irt_reference import ORACLES, estimator_for, in_order, read_oracle
 
-ORACLES = sorted((Path(__file__).parents[1] / "data" / "oracle").glob("*.json"))
 seeds = st.integers(0, 2**32)
 
 
@@ -30,19 +26,7 @@ def right_wrong(slope, locations, **fields):
 
 
 def estimated_oracle(path, method):
-    oracle = json.loads(path.read_text())
-    model = "dichotomous" if oracle["model"] == "dich" else oracle["model"]
-    items = [
-        Item(
-            id=str(n),
-            model=model,
-            slopes=i["a"],
-            intercepts=i["d"],
-            lower=i["g"] or 0,
-            upper=i["u"] or 1,
-        )
-        for n, i in enumerate(oracle["bank"])
-    ]
+    oracle, items = read_oracle(path)
     given, scores = np.full((2, len(oracle["cases"]), len(items)), -1)
     for row, case in enumerate(oracle["cases"]):
         given[row, : len(case["items"])] = case["items"]
