@@ -48,36 +48,43 @@ def count_summaries(rows: list[list[str]], has_row_names: bool) -> int:
     """How many of the last rows sum up the others."""
     places: list[int] = []
     for row in reversed(rows[1:][-_MOST_ROWS:]):
-        start = int(has_row_names and row[0].isdecimal())
-        place = next((k for k in range(start, len(row)) if row[k] not in NO_NUMBER), None)
+        place = next(
+            (k for k, x in enumerate(row) if x not in NO_NUMBER and not is_number(x)), None
+        )
         if place is None or not statistic_named(row[place]) or place not in (places or [place]):
             break
         places.append(place)
-    counts = range(len(places), 0, -1)
-    return next((n for n in counts if _are_summaries(rows[-n:], rows[:-n], places[0])), 0)
+    for count in range(len(places), 0, -1):
+        if _are_summaries(rows[-count:], rows[:-count], places[0], int(has_row_names)):
+            return count
+    return 0
 
 
-def _are_summaries(block: list[list[str]], above: list[list[str]], place: int) -> bool:
+def _are_summaries(block: list[list[str]], above: list[list[str]], place: int, start: int) -> bool:
     """An item may be called Mean and a person Max, so one label is not enough. Either the labels
-    stand out from the ids above them, or the arithmetic agrees."""
+    stand out from the ids above them, or the arithmetic agrees. The labels are in column `place`,
+    and the columns before `start` hold row names."""
     names = [row[place] for row in above if place < len(row)]
     labels, ids = [key(row[place]) for row in block], set(names)
     if any(row[place] in ids for row in block):
         return False
-    is_whole = all(map(float.is_integer, numbers_among(block[0])))
-    is_name = {"min", "max"} & set(words(block[0][place])) and not {"min", "max"} <= set(labels)
-    if is_whole and is_name:
-        return len(block) > 1 and all(_agrees(row, above, place) for row in block)
+    top, are_distinct = block[0], len(ids) > 0.8 * len(names)
+    is_name = {"min", "max"} & set(words(top[place])) and not {"min", "max"} <= set(labels)
+    if is_name and all(map(float.is_integer, numbers_among(top))):
+        return len(block) > 1 and all(_agrees(row, above, place, start) for row in block)
     are_codes = 2 * sum(any(map(str.isdecimal, name)) for name in ids) > len(ids)
     are_several = len(set(labels)) > 1 and max(map(len, labels)) > 1
-    if len(ids) > 0.8 * len(names) and (are_codes or are_several):
-        return bool(_exactly_named(block[0][place])) or _agrees(block[0], above, place)
-    return all(_agrees(row, above, place) for row in block)
+    leads = not numbers_among(top[start:place])
+    if are_distinct and (are_codes or are_several):
+        return bool(leads and _exactly_named(top[place])) or _agrees(top, above, place, start)
+    # Among values that repeat, M may be a gender and Average a level.
+    may_be_label = are_distinct or (leads and len(labels[0]) > 1)
+    return may_be_label and all(_agrees(row, above, place, start) for row in block)
 
 
-def _agrees(summary: list[str], above: list[list[str]], place: int) -> bool:
+def _agrees(summary: list[str], above: list[list[str]], place: int, start: int) -> bool:
     statistic = statistic_named(summary[place])
-    indices = [k for k, cell in enumerate(summary) if k > place and is_number(cell)]
+    indices = [k for k, cell in enumerate(summary) if k >= start and is_number(cell)]
     for index in indices[:_COLUMNS_COMPARED]:
         column = numbers_among([row[index] for row in above if index < len(row)])
         (value,) = numbers_among([summary[index]])

@@ -8,7 +8,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from app.bankfiles.cells import NO_NUMBER, composed, is_number, key, number
+from app.bankfiles.cells import NO_NUMBER, composed, is_number, key, number, words
 from app.bankfiles.ids import guess_id_column, loose, match_ids
 from app.bankfiles.limits import MAX_CELLS, check_count
 from app.bankfiles.table import Table, read_table
@@ -162,6 +162,9 @@ class _Reader:
         answers, faults = self._by_examinee(self._ids(id_column), items.tolist(), scores.tolist())
         (rows,) = np.nonzero(scores >= self.categories[items])
         self._refuse_codes(rows, np.full_like(rows, score_column), items[rows], faults)
+        spellings = Counter(tuple(words(name)) for name in answers)
+        if alike := [name for name in answers if spellings[tuple(words(name))] > 1]:
+            self.notes.append(f"Scored apart examinees whose ids look alike: {listed(alike)}.")
         shape = len(answers), max(1, *map(len, answers.values()))
         check_count(shape[0] * shape[1], MAX_CELLS, "cells (examinees times the longest test)")
         positions = np.full(shape, -1)

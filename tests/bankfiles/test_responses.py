@@ -122,3 +122,11 @@ def test_rival_columns_that_disagree_must_be_chosen_between(source, option, want
 )
 def test_summary_rows_are_not_examinees_but_max_may_be_one(ending, more):
     assert list(answers(f"name,q3,007\nAnn,1,0\nBo,0,2\n{ending}")) == ["Ann", "Bo", *more]
+
+
+def test_a_last_examinee_whose_gender_is_m_is_scored():
+    assert list(answers("sex,id,q3\nF,p,1\nF,q,1\nM,r,1")) == ["p", "q", "r"]
+
+
+def test_examinees_whose_ids_look_alike_are_noted():
+    assert "'ann', 'ANN'" in " ".join(responses("id,item,score\nann,q3,1\nANN,007,0").notes)

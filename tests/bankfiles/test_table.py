@@ -126,3 +126,8 @@ def test_a_sheet_that_overstates_its_size_is_read_by_its_cells():
         return xml.replace(b'"A1:D3"', b'"A1:XFD1048576"')
 
     assert items(changed(workbook(Items=ROWS), SHEET, overstate)) == items(PLAIN)
+
+
+def test_a_summarys_label_may_follow_its_numbers_but_an_attribute_is_no_label():
+    assert read("a,d,id\n1,0,q1\n2,1,q2\n1.5,0.5,Mean\n0.71,0.71,SD").bank.ids == ["q1", "q2"]
+    assert read("id,topic,a,d\n1,mode,1,0\n2,mean,2,1\n3,median,1,1").bank.ids == ["1", "2", "3"]
