@@ -68,6 +68,9 @@ def _record(
     error = error or scope.get("error")
     if not error and status < 400 and route.endswith(_ROUTINE) and not log.is_enabled_for(DEBUG):
         return
+    named = {name: id_ for name, id_ in scope.get("path_params", {}).items() if ids.is_ours(id_)}
+    if "key_id" in named:  # that name is for the caller's own key
+        named["subject_key_id"] = named.pop("key_id")
     (log.error if error or status >= 500 else log.info)(
         "request",
         request_id=request_id.decode(),
@@ -76,7 +79,7 @@ def _record(
         status=status,
         ms=round(1000 * seconds, 1),
         key_id=getattr(scope.get("user"), "key_id", None),
-        **{name: id_ for name, id_ in scope.get("path_params", {}).items() if ids.is_ours(id_)},
+        **named,
         exc_info=error,
     )
 

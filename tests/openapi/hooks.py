@@ -39,5 +39,8 @@ def before_call(_context, case, _options):
 def after_call(_context, case, response):
     with Path("statuses.log").open("a") as log:
         print(operation_id(case), response.status_code, file=log)
-    if operation_id(case) == "submit_simulation" and response.status_code == 202:
-        api.request("POST", f"/simulations/{response.json()['id']}/cancel")
+    if operation_id(case) in ("submit_simulation", "cancel_simulation"):
+        # Left to run, they would take the processor from everything that follows.
+        for job in api.get("/simulations", limit=3)["items"]:
+            if job["status"] in ("queued", "running"):
+                api.request("POST", f"/simulations/{job['id']}/cancel")

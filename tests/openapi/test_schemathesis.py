@@ -14,8 +14,8 @@ LEFT_OUT = "positive_data_acceptance"
 
 
 def test_schemathesis_finds_no_fault_and_no_mismatch(postgres_url, tmp_path):
-    key = admin_key(postgres_url)
-    with serving(postgres_url) as server:
+    key, log = admin_key(postgres_url), tmp_path / "server.log"
+    with log.open("w") as file, serving(postgres_url, stderr=file) as server:
         document = f"{server.url}/openapi.json"
         paths = httpx2.get(document, trust_env=False).json()["paths"]
         process = subprocess.run(
@@ -40,6 +40,8 @@ def test_schemathesis_finds_no_fault_and_no_mismatch(postgres_url, tmp_path):
             text=True,
         )
 
+    # A fault after the reply was sent shows only here.
+    assert [line for line in log.read_text().splitlines() if '"exception"' in line] == []
     assert process.returncode == 0, process.stdout + process.stderr
     # A run that was refused at every door would find nothing too.
     replies = map(str.split, (tmp_path / "statuses.log").read_text().splitlines())
