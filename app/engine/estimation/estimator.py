@@ -81,13 +81,11 @@ class Estimator:
         tally: Floats | None,
     ) -> Estimates:
         n, d, method = len(responses.items), self._dimensions, self._method
-        if lattice:
-            tally = lattice.tally(responses) if tally is None else tally
-            if isinstance(lattice, Shortcut):
-                theta, covariance, done = lattice.estimate(responses, priors, tally)
-            else:
-                theta, covariance = lattice.estimate(method, responses, priors, tally)
-                done = np.ones(n, bool)
+        if isinstance(lattice, Shortcut):
+            theta, covariance, done = lattice.estimate(responses, priors, tally)
+        elif isinstance(lattice, ForcedGrid):
+            theta, covariance = lattice.estimate(method, responses, priors, tally)
+            done = np.ones(n, bool)
         else:
             theta, covariance, done = np.empty((n, d)), np.empty((n, d, d)), np.zeros(n, bool)
         names = np.full(n, method)

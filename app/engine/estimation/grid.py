@@ -4,7 +4,7 @@ import numpy as np
 
 from app.engine.arrays import Bools, Floats
 from app.engine.estimation.batches import Priors, Responses
-from app.engine.estimation.lattice import Lattice, weights_from
+from app.engine.estimation.lattice import Lattice
 from app.engine.estimation.peaks import fisher_information, inverse, is_flat
 from app.engine.estimation.rules import product
 from app.engine.estimation.settings import Grid
@@ -26,21 +26,21 @@ class ForcedGrid(Lattice):
         self._tie_break = -1e-8 * np.square(points - lean).sum(axis=0)
 
     def estimate(
-        self, method: str, responses: Responses, priors: Priors | None, tally: Floats
+        self, method: str, responses: Responses, priors: Priors | None, tally: Floats | None
     ) -> tuple[Floats, Floats]:
         if method != "eap":
             return self._best_node(responses, priors, tally, with_prior=method == "map")
-        weights = weights_from(tally + self.log_prior(priors))
+        weights = self.weigh(self.log_prior(priors), responses, tally)
         theta, covariance = self.moments(weights @ self.products.T)
         return theta, covariance + self._least_covariance
 
     def _best_node(
-        self, responses: Responses, priors: Priors | None, tally: Floats, with_prior: bool
+        self, responses: Responses, priors: Priors | None, tally: Floats | None, with_prior: bool
     ) -> tuple[Floats, Floats]:
         """The covariance is the inverse of the Fisher information there, plus the prior's
         precision for MAP and wherever the likelihood alone has no peak inside the grid."""
         term = self._tie_break + (self.log_prior(priors) if with_prior else 0)
-        best = (tally + term).argmax(axis=1)
+        best = self.tally_plus(term, responses, tally).argmax(axis=1)
         theta = self.nodes.T[best]
         information = fisher_information(self.parameters, responses, theta)
         flat = is_flat(self.parameters, responses, information)

@@ -13,16 +13,6 @@ _LOWEST_LOG = -600.0
 """Weights are raised to this: exp is ten times slower when it underflows."""
 
 
-def weights_from(logs: Floats) -> Floats:
-    """exp(logs), (n, G), up to a factor for each row. No log may be far above 0."""
-    if logs.min() >= _LOWEST_LOG:
-        weights: Floats = np.exp(logs)
-    else:
-        weights = logs - logs.max(axis=1, keepdims=True)
-        np.exp(weights.clip(_LOWEST_LOG, 0, out=weights), out=weights)
-    return weights
-
-
 class Lattice:
     """G nodes θ = centre + offset, with the design's prior. `offsets` is (d, G)."""
 
@@ -73,6 +63,25 @@ class Lattice:
 
     def log_prior(self, priors: Priors | None) -> Floats:
         return self._design_log_prior if priors is None else self._log_densities(priors)
+
+    def tally_plus(self, term: Floats | None, responses: Responses, tally: Floats | None) -> Floats:
+        """A tally that the caller keeps is left as it is."""
+        if tally is not None:
+            return tally if term is None else tally + term
+        logs = self.tally(responses)
+        if term is not None:
+            logs += term
+        return logs
+
+    def weigh(self, term: Floats | None, responses: Responses, tally: Floats | None) -> Floats:
+        """The likelihood times exp(term) at every node, (n, G), up to a factor for each row."""
+        logs = self.tally_plus(term, responses, tally)
+        weights = np.empty_like(logs) if logs is tally else logs
+        if logs.min() < _LOWEST_LOG:
+            np.subtract(logs, logs.max(axis=1, keepdims=True), out=weights)
+            logs = weights.clip(_LOWEST_LOG, 0, out=weights)
+        np.exp(logs, out=weights)
+        return weights
 
     def moments(self, sums: Floats) -> tuple[Floats, Floats]:
         """The mean (n, d) and covariance (n, d, d) of θ, from weighted sums of the `products`."""

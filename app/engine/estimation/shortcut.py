@@ -4,7 +4,7 @@ import numpy as np
 
 from app.engine.arrays import Bools, Floats
 from app.engine.estimation.batches import Priors, Responses
-from app.engine.estimation.lattice import Lattice, weights_from
+from app.engine.estimation.lattice import Lattice
 from app.engine.estimation.rules import ball
 from app.engine.parameters import Parameters
 
@@ -53,16 +53,17 @@ class Shortcut(Lattice):
         return cls(parameters, prior, spacings)
 
     def estimate(
-        self, responses: Responses, priors: Priors | None, tally: Floats
+        self, responses: Responses, priors: Priors | None, tally: Floats | None
     ) -> tuple[Floats, Floats, Bools]:
         """θ, its covariance, and which rows to trust."""
         allowance: Floats | float
         if priors is None:
-            roughness, allowance = self._prior_roughness, _MAX_RIM_MASS
+            roughness, allowance, change = self._prior_roughness, _MAX_RIM_MASS, None
         else:
             roughness, allowance = self._roughness_of(priors), self._rim_allowance(priors)
-            tally = tally + (self.log_prior(priors) - self.log_prior(None))
-        weights = weights_from(tally)
+            change = self.log_prior(priors)
+            change -= self.log_prior(None)
+        weights = self.weigh(change, responses, tally)
         sums = weights @ self._products_with_prior
         rim_mass = weights[:, self._rim] @ self._products_with_prior[self._rim, 0]
         of_items = self._item_roughness.take(responses.items, axis=1, mode="clip")
