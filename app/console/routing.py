@@ -40,7 +40,6 @@ Args = TypeVarTuple("Args")
 Posted = Annotated[Form, Depends(Form.read)]
 
 
-
 class OpenRoute(APIRoute):
     """For what comes before signing in. Every error leaves as a page."""
 

@@ -1,6 +1,5 @@
 """Uploading banks, browsing their items, and withdrawing one."""
 
-
 from fastapi import Request, Response
 
 from app.bankfiles import OptionNeeded, export_bank
