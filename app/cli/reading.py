@@ -28,8 +28,8 @@ Scale = Annotated[
 Model = Annotated[
     str | None,
     typer.Option(
-        help="The model of items with more than two categories: graded or gpcm. "
-        "For a table with no slopes: rasch.",
+        help="The model of items with more than two categories: graded, gpcm or pcm. "
+        "Or that of every item: rasch, 1plg, or 1pl to 4pl.",
         rich_help_panel=_PANEL,
     ),
 ]

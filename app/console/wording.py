@@ -77,7 +77,12 @@ MODELS = {"dichotomous": "Dichotomous", "graded": "Graded", "gpcm": "Partial cre
 
 READING_CHOICES = {
     "scale": {"1": "1, logistic", "1.7": "1.7, normal", "1.702": "1.702, normal"},
-    "model": {"graded": "Graded response", "gpcm": "Partial credit", "rasch": "Rasch"},
+    "model": {
+        "graded": "Graded response",
+        "gpcm": "Partial credit",
+        "rasch": "Rasch",
+        "1plg": "Rasch with guessing",
+    },
 }
 
 
