@@ -1,6 +1,8 @@
 """Wires the service together."""
 
 import asyncio
+import os
+import signal
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
@@ -27,6 +29,7 @@ from app.jobs import routes as jobs
 from app.jobs.runner import Runner
 from app.monitoring import logs, metrics
 from app.monitoring.requests import Observed
+from app.parentage import keep_files_from_children, when_orphaned
 from app.pool import routes as pool
 from app.reports import routes as reports
 from app.reports.desk import Desk
@@ -100,4 +103,6 @@ def create_worker() -> Observed:
     """The app as `thetaline serve` runs it, in a process that is all its own."""
     settings = Settings()
     logs.configure(settings.log_level)
+    keep_files_from_children()
+    when_orphaned(lambda: os.kill(os.getpid(), signal.SIGTERM))  # or it would keep the port
     return Observed(create_app(settings))

@@ -1,6 +1,8 @@
 """`thetaline serve`"""
 
 import os
+import signal
+import sys
 from contextlib import nullcontext
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -36,6 +38,8 @@ def serve(
     address = f"[{host}]" if ":" in host else host
     typer.echo(f"Serving:   http://{address}:{port}  (API reference at /docs)")
     typer.echo(f"Console:   http://{address}:{port}/console  (sign in with the key)")
+    # Once it has stopped gracefully, uvicorn raises the signal again, which would kill it.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     logs.configure(Settings().log_level)
     with (
         TemporaryDirectory(prefix="thetaline-metrics-") if workers > 1 else nullcontext() as shared
@@ -52,5 +56,6 @@ def serve(
             access_log=False,  # a URL can hold an examinee's id
             backlog=8192,
             timeout_keep_alive=75,  # longer than the usual proxy's, so that the proxy closes first
+            timeout_graceful_shutdown=20,  # a stalled client must not hold up a stop
             timeout_worker_healthcheck=30,
         )

@@ -18,6 +18,7 @@ from app.jobs import work
 from app.jobs.queue import Claim, claim_next
 from app.jobs.work import Products
 from app.offload import yield_to_delivery
+from app.parentage import when_orphaned
 from app.settings import Settings
 
 MAX_HOURS = 6
@@ -98,7 +99,7 @@ def _is_still_wanted(claim: Claim, progress: float) -> bool:
 def _work(claim: Claim, messages: Connection) -> None:
     """The job's own process. It sends its progress, and then its products or why there are none."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to the worker's children too
-    threading.Thread(target=_exit_with_the_worker, daemon=True).start()
+    when_orphaned(lambda: os._exit(1))
     yield_to_delivery()
     sent = 0.0
 
@@ -116,9 +117,3 @@ def _work(claim: Claim, messages: Connection) -> None:
     except Exception:
         log.exception("simulation_failed", simulation=claim.job_id)
         messages.send("The simulation met a fault. The service's log has it.")
-
-
-def _exit_with_the_worker() -> None:
-    if worker := multiprocessing.parent_process():
-        worker.join()
-        os._exit(1)
