@@ -5,17 +5,18 @@ from http import HTTPStatus
 from typing import Any, ClassVar, Self
 
 _CAUSES_IN_DETAIL = 20
+MAX_CAUSES = 100_000
 
 
 class Problem(Exception):
-    """`detail` names the cause and the remedy; `causes` lists them all when there are several."""
+    """`detail` names the cause and the remedy; `causes` lists them when there are several."""
 
     status: ClassVar[HTTPStatus]
 
     def __init__(self, detail: str, causes: Sequence[str] = ()) -> None:
-        super().__init__(detail, causes)
         self.detail = detail
-        self.causes = list(causes)
+        self.causes = list(causes[:MAX_CAUSES])
+        super().__init__(detail, self.causes)
 
     def __str__(self) -> str:
         return self.detail

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from app.errors import Invalid, validation_causes
+from app.errors import MAX_CAUSES, Invalid, validation_causes
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 
@@ -33,6 +33,10 @@ class Schema(BaseModel):
                 return cls.model_validate_json(source)
             return cls.model_validate(source, strict=strict)
         except ValidationError as error:
+            # Listing millions would take gigabytes. A large bank can have a few for each item.
+            if (count := error.error_count()) > 5 * MAX_CAUSES:
+                detail = f"{what} has {count:,} faults. Send a small part of it to see them named."
+                raise Invalid(detail) from None
             causes = validation_causes(error.errors(include_url=False, include_input=False))
             raise Invalid.listing(f"{what} was refused", causes) from None
 

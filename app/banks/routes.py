@@ -12,7 +12,7 @@ from app.offload import SMALL_BODY_BYTES, offload
 from app.web.forms import MULTIPART, Form, is_form
 from app.web.openapi import request_body
 from app.web.replies import CSV, csv_reply
-from app.web.routing import MEGABYTE, CurrentCaller, Db, allow, api_router
+from app.web.routing import MAX_UPLOAD_VALUES, MEGABYTE, CurrentCaller, Db, allow, api_router
 
 router = api_router("banks")
 
@@ -26,6 +26,7 @@ _READERS = allow(Role.PSYCHOMETRICIAN)
     responses={201: {"model": BankSummary}, 200: {"model": BankPreview}},
     openapi_extra=allow(
         max_body=2 * MAX_FILE_BYTES + MEGABYTE,
+        max_values=MAX_UPLOAD_VALUES,
         requestBody=request_body({MULTIPART: BankUpload, "application/json": NewBank}),
     ),
 )

@@ -1,23 +1,43 @@
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from fastapi import Query
+from fastapi import Query, Request
 
 from app.access.roles import Role
 from app.db.paging import Page, Paging
 from app.designs import service, strata, windows
 from app.designs.schemas import NewTest, Placements, StrataReport, Test, TestQuery
 from app.designs.windows import NewWindow, Window
-from app.offload import offload
+from app.offload import SMALL_BODY_BYTES, offload
+from app.schema import Schema
+from app.web.openapi import request_body
 from app.web.routing import MEGABYTE, CurrentCaller, Db, allow, api_router
+
+S = TypeVar("S", bound=Schema)
 
 router = api_router("tests")
 
 _READERS = allow(Role.PSYCHOMETRICIAN)
 
 
-@router.post("/tests", status_code=201, openapi_extra=allow(errors=(404,), max_body=4 * MEGABYTE))
-async def create_test(request: NewTest, database: Db, caller: CurrentCaller) -> Test:
+async def _parsed(schema: type[S], sent: Request) -> S:
+    """FastAPI would parse a large body on the event loop, while examinees wait."""
+    body = await sent.body()
+    return await offload(schema.parse, body, heavy=len(body) > SMALL_BODY_BYTES)
+
+
+@router.post(
+    "/tests",
+    status_code=201,
+    openapi_extra=allow(
+        errors=(404,),
+        max_body=4 * MEGABYTE,
+        max_values=500_000,
+        requestBody=request_body({"application/json": NewTest}),
+    ),
+)
+async def create_test(sent: Request, database: Db, caller: CurrentCaller) -> Test:
     """A design that cannot be delivered is refused, with the numbers that would work."""
+    request = await _parsed(NewTest, sent)
     heavy = await offload(service.is_heavy, database, request.bank_id, request.design, heavy=False)
     return await offload(service.create_test, database, caller, request, heavy=heavy)
 
@@ -44,11 +64,20 @@ def get_strata(
     return strata.get_strata(database, test_id, scale)
 
 
-@router.put("/tests/{test_id}/strata", openapi_extra=allow(errors=(409,), max_body=32 * MEGABYTE))
+@router.put(
+    "/tests/{test_id}/strata",
+    openapi_extra=allow(
+        errors=(409,),
+        max_body=32 * MEGABYTE,
+        max_values=500_000,
+        requestBody=request_body({"application/json": Placements}),
+    ),
+)
 async def override_strata(
-    test_id: str, request: Placements, database: Db, caller: CurrentCaller
+    test_id: str, sent: Request, database: Db, caller: CurrentCaller
 ) -> StrataReport:
     """Allowed until the test's first session."""
+    request = await _parsed(Placements, sent)
     test = await offload(service.get_test, database, test_id, heavy=False)
     heavy = await offload(service.is_heavy, database, test.bank_id, test.design, heavy=False)
     return await offload(strata.override_strata, database, caller, test_id, request, heavy=heavy)

@@ -10,7 +10,7 @@ from app.scoring.service import Format, ResponseUpload, ScoreRequest, Scores
 from app.web.forms import MULTIPART, Form, is_form
 from app.web.openapi import request_body
 from app.web.replies import CSV
-from app.web.routing import MEGABYTE, Db, allow, api_router
+from app.web.routing import MAX_UPLOAD_VALUES, MEGABYTE, Db, allow, api_router
 
 router = api_router("banks")
 
@@ -22,6 +22,7 @@ router = api_router("banks")
     openapi_extra=allow(
         Role.PSYCHOMETRICIAN,
         max_body=MAX_FILE_BYTES + MEGABYTE,
+        max_values=MAX_UPLOAD_VALUES,
         requestBody=request_body({"application/json": ScoreRequest, MULTIPART: ResponseUpload}),
     ),
 )

@@ -13,20 +13,28 @@ from app.access.keyring import Keyring
 from app.access.roles import Caller, Role
 from app.db.database import Database
 from app.errors import Problem, Unauthorized
+from app.web.json_values import ValueCounter
 
 MEGABYTE = 2**20
+_MAX_VALUES = 120_000
+MAX_UPLOAD_VALUES = 5_000_000
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
 def allow(
-    *roles: Role, errors: tuple[int, ...] = (), max_body: int = MEGABYTE, **openapi: Any
+    *roles: Role,
+    errors: tuple[int, ...] = (),
+    max_body: int = MEGABYTE,
+    max_values: int = _MAX_VALUES,
+    **openapi: Any,
 ) -> dict[str, Any]:
     """A route's `openapi_extra`: who may call it besides admins, and how it can refuse them."""
     return {
         "security": [{"key": []}],
         "x-roles": [Role.ADMIN, *roles],
         "x-max-body-bytes": max_body,
+        "x-max-json-values": max_values,
         "x-errors": errors,
         **openapi,
     }
@@ -45,12 +53,12 @@ class GuardedRoute(APIRoute):
     def get_route_handler(self) -> Handler:
         handler = self._call_directly if self._is_plain() else super().get_route_handler()
         rules = self.openapi_extra or {}
-        roles, max_body = rules["x-roles"], rules["x-max-body-bytes"]
+        roles, limits = rules["x-roles"], (rules["x-max-body-bytes"], rules["x-max-json-values"])
 
         async def guarded(request: Request) -> Response:
             caller = request.scope["user"] = await self.identify(request)
             caller.require(*roles)
-            return await self.serve(with_body_limit(request, max_body), handler)
+            return await self.serve(with_body_limit(request, *limits), handler)
 
         return guarded
 
@@ -94,9 +102,9 @@ def bearer_token(request: Request) -> str:
     return token.strip()
 
 
-def with_body_limit(request: Request, limit: int) -> Request:
+def with_body_limit(request: Request, limit: int, max_values: int = _MAX_VALUES) -> Request:
     """Refuses a larger body by its stated length if it has one, or else as it arrives."""
-    received = 0
+    received, values = 0, ValueCounter()
     receive: Callable[[], Awaitable[Message]] = request.receive
 
     def check(size: int) -> None:
@@ -110,6 +118,11 @@ def with_body_limit(request: Request, limit: int) -> Request:
         message = await receive()
         received += len(message.get("body", b""))
         check(received)
+        if received > max_values or message.get("more_body"):  # a short body has few
+            values.add(message.get("body", b""))
+        if values.count > max_values:
+            detail = f"The request's body is over this route's limit of {max_values:,} JSON values."
+            raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
         return message
 
     check(int(request.headers.get("content-length", 0)))
