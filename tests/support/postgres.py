@@ -5,13 +5,15 @@ import secrets
 import shutil
 import subprocess
 import tempfile
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 from sqlalchemy import make_url
 
-from tests.support.server import free_port
+from tests.support.server import are_gone, free_port
 
 
 def find_binaries():
@@ -51,6 +53,20 @@ class Postgres:
     def stop(self):
         """Without a checkpoint, as in a crash."""
         self._run("pg_ctl", "stop", "-D", "data", "-m", "immediate", "-w")
+
+    def kill(self):
+        pid_file = self.folder / "data" / "postmaster.pid"
+        postmaster = psutil.Process(int(pid_file.read_text().split()[0]))
+        postmaster.suspend()  # or it would replace its children
+        processes = [postmaster, *postmaster.children()]
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        while not are_gone(processes):
+            time.sleep(0.01)
+        # To PostgreSQL, a process that nobody has reaped looks like a server that still runs.
+        for path in (pid_file, *self.folder.glob(".s.PGSQL.*.lock")):
+            path.unlink()
 
     def _run(self, program, *arguments):
         command = [find_binaries() / program, *arguments]

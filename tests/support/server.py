@@ -24,6 +24,16 @@ def thetaline(*arguments, database_url=""):
     return subprocess.run([THETALINE, *arguments], env=environment, capture_output=True, text=True)
 
 
+def are_gone(processes):
+    """One that has lost its parent may never be reaped."""
+
+    def is_alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    return not any(map(is_alive, processes))
+
+
 class Server:
     def __init__(self, process, port):
         self.process, self.port, self.url = process, port, f"http://127.0.0.1:{port}"

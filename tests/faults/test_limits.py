@@ -1,0 +1,98 @@
+"""Time limits that catch an outage, and spare work that is merely long."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from itertools import islice
+
+import pytest
+from sqlalchemy import exc, text
+
+from app.db.database import Database, Outage
+from app.sessions import lanes
+from tests.conftest import in_process
+from tests.faults.conftest import new_test
+from tests.faults.load import eventually, faults_in
+from tests.support.api import refusal
+
+
+@pytest.fixture
+def hasty(site):
+    database = Database(site.proxy.in_front_of(site.url), timeout=0.5)
+    yield database
+    database.engine.dispose()
+
+
+def test_reads_and_long_writes_outlast_the_limit_but_other_writes_do_not(hasty):
+    def sleep(transaction):
+        with transaction as connection:
+            return connection.execute(text("SELECT 1 FROM pg_sleep(1.5)")).scalar()
+
+    def pause(transaction):
+        with transaction as connection:
+            time.sleep(2.5)
+            return connection.execute(text("SELECT 1")).scalar()
+
+    with ThreadPoolExecutor(4) as threads:
+        runs = [
+            threads.submit(work, transaction)
+            for work in (sleep, pause)
+            for transaction in (hasty.read(), hasty.write(long=True))
+        ]
+        assert [run.result() for run in runs] == [1] * 4
+        for run in [threads.submit(work, hasty.write()) for work in (sleep, pause)]:
+            assert isinstance(run.exception(), Outage)
+
+
+def test_a_read_gives_up_on_a_lost_connection_though_new_ones_work(site, hasty):
+    with pytest.raises(Outage, match="silent"), hasty.read() as connection:  # noqa: PT012
+        site.proxy.swallow()
+        site.proxy.forward()
+        connection.execute(text("SELECT 1"))
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ["SELECT * FROM no_such_table", f"SELECT {', '.join('1' * 3000)}"],
+    ids=["no table", "too wide"],
+)
+def test_an_error_in_a_statement_is_not_an_outage(database, statement):
+    with pytest.raises(exc.DBAPIError) as raised, database.read() as connection:
+        connection.execute(text(statement))
+    assert not isinstance(raised.value, Outage)
+
+
+def test_a_broken_schema_is_a_500_that_invites_no_retry(api, database):
+    with database.write() as connection:
+        connection.execute(text("DROP TABLE audit_log"))
+    api.client._transport.raise_server_exceptions = False
+    response = api.request("POST", "/keys", json={"name": "a", "role": "admin"})
+    assert refusal(response, 500)
+    assert "Retry-After" not in response.headers
+
+
+def test_past_a_full_queue_requests_are_refused_while_the_rest_wait(site, monkeypatch):
+    monkeypatch.setattr(lanes, "MAX_WAITING", 3)
+    with in_process(site.url, site.key, database_timeout_seconds=60) as api:
+        test_id = new_test(api)
+        with ThreadPoolExecutor(8) as threads, site.locking(test_id):
+            body = {"test_id": test_id}
+            starts = [threads.submit(api.request, "POST", "/sessions", json=body) for _ in range(8)]
+            for start in islice(as_completed(starts, timeout=30), 5):
+                assert "Too many" in refusal(start.result(), 503)
+                assert start.result().headers["Retry-After"] == "1"
+        assert sorted(start.result().status_code for start in starts) == [201] * 3 + [503] * 5
+        assert api.start(test_id)["status"] == "active"
+    assert faults_in(site.url) == []
+
+
+def test_a_lock_that_stays_taken_refuses_its_whole_queue_after_one_wait(site, monkeypatch):
+    monkeypatch.setattr(lanes, "MAX_BATCH", 1)
+    with in_process(site.url, site.key, database_timeout_seconds=1) as api:
+        body = {"test_id": new_test(api)}
+        with site.locking(body["test_id"]), ThreadPoolExecutor(40) as threads:
+            starts = [
+                threads.submit(api.request, "POST", "/sessions", json=body) for _ in range(40)
+            ]
+            # One after another, they would take over thirty seconds.
+            assert {each.result().status_code for each in as_completed(starts, 15)} == {503}
+        eventually(lambda: api.request("POST", "/sessions", json=body).is_success)
