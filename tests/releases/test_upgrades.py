@@ -1,0 +1,55 @@
+import pytest
+
+from app import clock
+from app.console.routing import COOKIE
+from app.db.migrate import migrate
+from app.verify.verification import Verification
+from tests.conftest import in_process
+from tests.releases.keep import RELEASES
+from tests.releases.kept import Release
+from tests.support.api import Api, item_ids
+
+
+def assert_holds(now, then, where):
+    """A later release may add fields, and round differently."""
+    if isinstance(then, dict):
+        for name in then:
+            assert name in now, f"{where} has lost {name}"
+            assert_holds(now[name], then[name], f"{where}.{name}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), where
+        for index, pair in enumerate(zip(now, then, strict=True)):
+            assert_holds(*pair, f"{where}[{index}]")
+    else:
+        assert now == (pytest.approx(then, rel=1e-9) if isinstance(then, float) else then), where
+
+
+@pytest.mark.parametrize("name", sorted(folder.name for folder in RELEASES.iterdir()))
+def test_a_released_database_opens_whole_and_carries_on(name, database, database_url, monkeypatch):
+    release = Release(name)
+    monkeypatch.setattr(clock, "now", lambda: release.written_at)
+    release.load(database)
+    migrate(database)
+    assert list(Verification(database).faults()) == []
+
+    replies, credentials = release.replies(), release.credentials
+    with in_process(database_url, credentials["admin"]) as api:
+        for path, reply in replies.items():
+            assert_holds(api.call("GET", path), reply, path)
+
+        [section] = [path for path in replies if "/sections/" in path]
+        assert Api(api.client, credentials["token"]).get(section)
+        cookie = {"Cookie": f"{COOKIE}={credentials['sign_in']}"}
+        assert api.client.get("/console/tests", headers=cookie).url.path == "/console/tests"
+
+        platform = Api(api.client, credentials["delivery"])
+        waiting = [each for each in replies["/sessions"]["items"] if each["status"] == "active"]
+        assert waiting
+        for path in (f"/sessions/{session['id']}" for session in waiting):
+            before = replies[path]
+            assert platform.proceed(platform.get(f"{path}/next-item"))["status"] == "completed"
+            shown = [*item_ids(before), before["item"]["id"]]
+            assert item_ids(api.get(path))[: len(shown)] == shown
+            assert platform.take(before["test_id"])["status"] == "completed"
+            api.post(f"/tests/{before['test_id']}/close")
+    assert list(Verification(database).faults()) == []
