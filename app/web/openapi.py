@@ -67,7 +67,7 @@ def document(app: FastAPI, other_security_schemes: Json) -> Json:
             _describe(operation)
             _tidy_body(operation, schemas)
             _describe_errors(operation)
-    return _with_readable_names(spec)
+    return _for_generators(spec)
 
 
 def _describe(operation: Json) -> None:
@@ -114,9 +114,10 @@ def _describe_errors(operation: Json) -> None:
     operation["responses"] = dict(sorted(responses.items()))
 
 
-def _with_readable_names(spec: Json) -> Json:
+def _for_generators(spec: Json) -> Json:
     """Client generators name their classes by titles, so each schema has one and no field does."""
-    text = orjson.dumps(spec).decode()
+    # Our alternatives never overlap, and oneOf would make a data generator prove that.
+    text = orjson.dumps(spec).decode().replace('"oneOf":', '"anyOf":')
     for pattern, replacement in _RENAMINGS.items():
         text = re.sub(rf"\b{pattern}\b", replacement, text)
     renamed: Json = orjson.loads(text)
