@@ -16,8 +16,8 @@ from app.engine.adaptive_test import AdaptiveTest
 from app.engine.arrays import Floats
 from app.engine.cohort import NONE, Cohort
 from app.engine.exposure import Exposure
+from app.engine.goals import Goals
 from app.engine.selection.criteria import CRITERIA
-from app.engine.stopping import Goals
 from app.engine.strata import wanted_cells
 from app.sessions.schemas import ShownItem
 
@@ -120,7 +120,7 @@ def _explained(test: AdaptiveTest, before: Cohort, item: int, merit: Floats) -> 
 
 def _stage(test: AdaptiveTest, before: Cohort, item: int) -> str:
     design, dimensions, position = test.design, test.bank.dimensions, before.answered + 1
-    goals = Goals(design.stopping, design.reporting.scales, design.length)
+    goals = Goals(design, test.strata)
     progress = goals.progress(before, position)
     stratum, substratum = wanted_cells(design.selection.stage_ends, dimensions, position, progress)
     wanted = cell_name(stratum.item(), substratum.item(), dimensions)

@@ -25,9 +25,9 @@ from app.engine.draws import Purpose, Seeds, uniforms
 from app.engine.estimation import Estimator, Priors
 from app.engine.exposure import Exposure, record_ended
 from app.engine.field_test import FieldTestItem, least_served
+from app.engine.goals import Goals
 from app.engine.item import Item
 from app.engine.selection.picker import Picker
-from app.engine.stopping import Goals
 from app.engine.strata import Strata
 
 # Picks are made this many at a time, which bounds memory and keeps the exposure they see fresh.
@@ -57,7 +57,7 @@ class AdaptiveTest:
         """Everything that can be served: the bank's items, then the field-test items."""
         self.index = {item.id: i for i, item in enumerate(self.pool)} if trial else bank.index
         self.positions = design.length + (trial.count if trial else 0)
-        self._goals = Goals(design.stopping, design.reporting.scales, design.length)
+        self._goals = Goals(design, self.strata)
         rules = design.blueprint
         self.blueprint = Blueprint(bank, rules, design.length) if rules else None
         self._picker = Picker(bank, design, self.strata, self._goals, self.blueprint)
@@ -165,7 +165,8 @@ class AdaptiveTest:
     def _field_test_due(self, cohort: Cohort, exposure: Exposure) -> Bools:
         if not self.design.field_test:
             return np.zeros(len(cohort), dtype=np.bool_)
-        due = self.design.field_test.due(cohort, self.design.stopping.min_length)
+        passed = self._goals.passed(cohort, cohort.answered)
+        due = self.design.field_test.due(cohort, passed, self.design.length)
         for row in np.flatnonzero(due).tolist():
             due[row] = self._field_test_items_left(cohort, row, exposure).any()
         return due

@@ -38,16 +38,17 @@ class FieldTest(Schema):
             raise ValueError(f"count is {self.count}, but there are only {distinct} items")
         return self
 
-    def due(self, cohort: Cohort, min_length: int) -> Bools:
+    def due(self, cohort: Cohort, passed: Ints, length: int) -> Bools:
         """Whose next item should be a field-test item.
 
-        Each examinee's positions are drawn evenly from the part of the test that everyone takes.
+        Each examinee's positions are drawn evenly from a full-length test, of which they have
+        `passed` so many scored items.
         """
-        positions = np.arange(min_length + self.count)
+        positions = np.arange(length + self.count)
         draws = uniforms(cohort.seeds[:, None], Purpose.FIELD_TEST_POSITION, positions)
         chosen = np.sort(draws.argsort(axis=1)[:, : self.count], axis=1)
         scored_before = chosen - np.arange(self.count)
-        reached = (scored_before <= cohort.answered[:, None]).sum(axis=1)
+        reached = (scored_before <= passed[:, None]).sum(axis=1)
         due: Bools = reached > cohort.is_field_test.sum(axis=1)
         return due
 

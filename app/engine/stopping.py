@@ -1,15 +1,10 @@
 """When a test ends: at its length, at a precision, once a decision is safe, or on time."""
 
 import math
-from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Annotated, Literal
 
-import numpy as np
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
-from app.engine.arrays import Floats, Ints
-from app.engine.cohort import Cohort
 from app.engine.item import MAX_DIMENSIONS
 from app.engine.reporting import Scale
 from app.errors import Invalid
@@ -56,9 +51,18 @@ class Stopping(Schema):
                 "stopping.cut.scale must name one of reporting.scales: "
                 f"{', '.join(names) or 'the design has none'}."
             )
-        # After only an answer or two, it is the prior that would meet a goal, not the examinee.
-        earliest = min(math.ceil(length / 3), 10) if self.can_end_early else length
-        return self.with_defaults(min_length=earliest)
+        if self.can_end_early:
+            # After only an answer or two, it is the prior that would meet a goal.
+            return self.with_defaults(min_length=min(math.ceil(length / 3), 10))
+        return self.model_copy(update={"min_length": length})
+
+    @model_serializer(mode="wrap")
+    def _without_idle_minimum(self, dump: SerializerFunctionWrapHandler) -> dict[str, object]:
+        """Or else adding `se` to a design that the service returned would never stop a test."""
+        fields: dict[str, object] = dump(self)
+        if not self.can_end_early:
+            fields.pop("min_length", None)
+        return fields
 
     @property
     def can_end_early(self) -> bool:
@@ -70,37 +74,3 @@ class Stopping(Schema):
         if self.time_limit_seconds is not None and self.time_limit_seconds + extra_time <= idle:
             return self.time_limit_seconds + extra_time, "time_limit"
         return idle, "idle"
-
-
-@dataclass(frozen=True)
-class Goals:
-    """How near each examinee is to a reason for stopping early."""
-
-    stopping: Stopping
-    scales: list[Scale]
-    length: int
-
-    def shares(self, cohort: Cohort) -> dict[StopReason, Floats]:
-        """For each goal, the share gathered of the information that it needs; at 1 it is met."""
-        shares: dict[StopReason, Floats] = {}
-        if self.stopping.se is not None:
-            variance = np.diagonal(cohort.covariance, axis1=1, axis2=2)
-            shares["precision"] = (np.square(self.stopping.se) / variance).min(axis=1)
-        if cut := self.stopping.cut:
-            scale = next((s for s in self.scales if s.name == cut.scale), Scale(name="theta"))
-            score, error = scale.exact(cohort.theta, cohort.covariance)
-            margin = NormalDist().inv_cdf(cut.confidence) * error
-            shares["classification"] = ((score - cut.at) / margin) ** 2
-        return shares
-
-    def progress(self, cohort: Cohort, position: Ints) -> Ints:
-        """The position in a full-length test that is as far along as each examinee is.
-
-        The strata follow this, so that a test which ends early still passes through them all.
-        """
-        if not self.stopping.can_end_early:
-            return position
-        share = np.max(list(self.shares(cohort).values()), axis=0)
-        share = np.minimum(share, position / self.stopping.min_length)
-        progress: Ints = np.ceil(share * self.length).clip(position, self.length).astype(np.int64)
-        return np.where(position == 1, 1, progress)

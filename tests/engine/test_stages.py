@@ -58,12 +58,23 @@ def test_short_stages_still_reach_every_dimension():
 
 
 def test_a_test_that_stops_early_still_passes_through_every_stratum():
-    test, sessions = sit({"length": 80, "stopping": {"se": 0.35}, **NO_CONTROL}, 100)
-    assert max(map(len, sessions)) < 30  # by position alone, none would get past stratum 2
+    test, sessions = sit({"length": 80, "stopping": {"se": 0.3}, **NO_CONTROL}, 100)
+    assert max(map(len, sessions)) < 40  # by position alone, none would get past stratum 2
     for items in sessions:
-        strata = test.strata.stratum[items[3:]]
-        assert strata[-1] == 4
-        assert {2, 3} <= set(strata)
+        assert set(test.strata.stratum[items[3:]]) == {1, 2, 3, 4}
+
+
+def test_a_test_that_wavers_about_its_cut_never_goes_back_a_stratum():
+    test, sessions = sit({"length": 30, "stopping": {"cut": {"at": 0.3}}, **NO_CONTROL}, 100)
+    assert len(set(map(len, sessions))) > 5
+    for items in sessions:
+        assert (np.diff(test.strata.stratum[items[3:]]) >= 0).all()
+
+
+def test_field_test_items_reach_the_end_of_a_test_that_could_have_stopped_early():
+    trial = {"items": [{"id": f"new{n}"} for n in range(5)], "count": 2}
+    _, sessions = sit({"length": 18, "stopping": {"se": 0.05}, "field_test": trial}, 2000)
+    assert (np.array(sessions) >= 400).mean(axis=0) == pytest.approx([0.1] * 20, abs=0.025)
 
 
 def test_field_test_items_fall_evenly_on_every_position():
@@ -81,4 +92,4 @@ def test_an_examinee_who_stops_early_has_had_every_field_test_item():
         {"length": 40, "stopping": {"se": 0.7, "min_length": 4}, "field_test": trial}, 200
     )
     assert {int((items >= 400).sum()) for items in sessions} == {3}
-    assert min(map(len, sessions)) == 7
+    assert max(map(len, sessions)) < 15

@@ -182,3 +182,12 @@ def test_a_test_too_short_to_turn_to_every_dimension_says_so(quick_api):
     bank_id = quick_api.bank([item(f"q{n}", slopes=each) for n, each in enumerate(slopes)])
     assert "unmeasured" in create(quick_api, bank_id, {"length": 6}).json()["notes"][0]
     assert create(quick_api, bank_id, {"length": 12}).json()["notes"] == []
+
+
+def test_a_returned_design_stops_early_once_a_target_error_is_added(quick_api):
+    bank_id = quick_api.bank(ladder(200))
+    design = create(quick_api, bank_id, {"length": 30, "reporting": {"min_answers": 5}}).json()[
+        "design"
+    ]
+    design["stopping"]["se"] = 0.6
+    assert len(quick_api.take(quick_api.test(bank_id, **design))["responses"]) == 10

@@ -12,8 +12,8 @@ from app.engine.cohort import NONE, Cohort, History
 from app.engine.design import Design
 from app.engine.draws import Purpose, uniforms
 from app.engine.exposure import Exposure
+from app.engine.goals import Goals
 from app.engine.selection.criteria import CRITERIA, at_random
-from app.engine.stopping import Goals
 from app.engine.strata import Strata, wanted_cells
 
 

@@ -1,0 +1,57 @@
+"""How near each examinee is to a reason for stopping early, and so how far through their test."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from app.engine.arrays import Floats, Ints
+from app.engine.cohort import Cohort
+from app.engine.design import Design
+from app.engine.reporting import Scale
+from app.engine.stopping import StopReason
+from app.engine.strata import Strata
+
+
+class Goals:
+    def __init__(self, design: Design, strata: Strata) -> None:
+        self._design, self._stopping, self._strata = design, design.stopping, strata
+
+    def shares(self, cohort: Cohort) -> dict[StopReason, Floats]:
+        """For each goal, the share gathered of the information that it needs; at 1 it is met."""
+        shares: dict[StopReason, Floats] = {}
+        if self._stopping.se is not None:
+            needed = 1 / np.square(self._stopping.se)
+            held = 1 / np.diagonal(cohort.covariance, axis1=1, axis2=2)
+            # What the prior brought is no progress, though it may be nearly all that is needed.
+            given = 1 / np.diagonal(cohort.prior_covariance, axis1=1, axis2=2)
+            given = np.minimum(given, 0.9 * needed)
+            shares["precision"] = ((held - given) / (needed - given)).min(axis=1)
+        if cut := self._stopping.cut:
+            scales = self._design.reporting.scales
+            scale = next((s for s in scales if s.name == cut.scale), Scale(name="theta"))
+            score, error = scale.exact(cohort.theta, cohort.covariance)
+            margin = NormalDist().inv_cdf(cut.confidence) * error
+            shares["classification"] = ((score - cut.at) / margin) ** 2
+        return shares
+
+    def passed(self, cohort: Cohort, answered: Ints) -> Ints:
+        """How many items of a full-length test would be as far along as each examinee is.
+
+        Strata and field-test items follow this, so a test that ends early still has them all.
+        """
+        if not self._stopping.can_end_early:
+            return answered
+        share = np.max(list(self.shares(cohort).values()), axis=0)
+        share = np.minimum(share, answered / self._stopping.min_length).clip(0, 1)
+        return np.maximum((share * self._design.length).astype(np.int64), answered)
+
+    def progress(self, cohort: Cohort, position: Ints) -> Ints:
+        """The position whose stage the next pick belongs to. It never goes back a stratum."""
+        if not self._stopping.can_end_early:
+            return position
+        selection, counted = self._design.selection, cohort.counted
+        staged = counted & (counted.cumsum(axis=1) > selection.random_start)
+        reached = (self._strata.stratum.take(cohort.items, mode="clip") * staged).max(axis=1)
+        least = np.array([0, 0, *selection.stage_ends])[reached]
+        passed = np.maximum(self.passed(cohort, position - 1), least)
+        return np.minimum(passed + 1, self._design.length)
