@@ -44,6 +44,9 @@ def simulate(
     in_flight: Annotated[
         int, typer.Option(min=1, help="How many are in the test at once. The papers have 1.")
     ] = 50,
+    attempts: Annotated[
+        int, typer.Option(min=1, max=10, help="Everyone takes the test this many times.")
+    ] = 1,
     seconds_per_item: Annotated[
         float | None, typer.Option(help="The mean time for an answer, to try a time limit.")
     ] = None,
@@ -120,17 +123,22 @@ def simulate(
         make_folder(out)
 
     results = {}
-    for name, test in tests.items():
-        with progress_bar(name) as progress:
-            results[name] = simulation.simulate(
-                test,
-                people,
-                seed=seed,
-                in_flight=in_flight,
-                seconds_per_item=seconds_per_item,
-                keep_responses=keep_responses,
-                progress=progress,
-            )
+    for design_name, test in tests.items():
+        earlier: list[Simulation] = []
+        for attempt in range(1, attempts + 1):
+            name = f"{design_name}, attempt {attempt}" if attempts > 1 else design_name
+            with progress_bar(name) as progress:
+                results[name] = simulation.simulate(
+                    test,
+                    people,
+                    seed=seed,
+                    in_flight=in_flight,
+                    seconds_per_item=seconds_per_item,
+                    keep_responses=keep_responses or attempts > 1,
+                    after=earlier,
+                    progress=progress,
+                )
+            earlier.append(results[name])
     lead = (
         f"{counted(len(items), 'item')} in {counted(items.dimensions, 'dimension')}; "
         f"{counted(len(people), 'examinee')} {source}; "

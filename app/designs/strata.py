@@ -56,7 +56,7 @@ def override_strata(
 def initial_k(test: AdaptiveTest) -> Floats:
     """1, or the Sympson-Hetter parameters, which depend on the strata and take a simulation."""
     if test.design.exposure.method == "sympson-hetter":
-        return sympson_hetter_parameters(test, seed=0)[: len(test.bank)]
+        return sympson_hetter_parameters(test)[: len(test.bank)]
     return np.ones(len(test.bank))
 
 

@@ -43,7 +43,8 @@ class Goals:
             return answered
         share = np.max(list(self.shares(cohort).values()), axis=0)
         share = np.minimum(share, answered / self._stopping.min_length).clip(0, 1)
-        return np.maximum((share * self._design.length).astype(np.int64), answered)
+        passed: Ints = np.maximum((share * self._design.length).astype(np.int64), answered)
+        return passed
 
     def progress(self, cohort: Cohort, position: Ints) -> Ints:
         """The position whose stage the next pick belongs to. It never goes back a stratum."""
@@ -54,4 +55,5 @@ class Goals:
         reached = (self._strata.stratum.take(cohort.items, mode="clip") * staged).max(axis=1)
         least = np.array([0, 0, *selection.stage_ends])[reached]
         passed = np.maximum(self.passed(cohort, position - 1), least)
-        return np.minimum(passed + 1, self._design.length)
+        progress: Ints = np.minimum(passed + 1, self._design.length)
+        return progress

@@ -38,8 +38,9 @@ def _measures(summary: Summary) -> Iterator[tuple[str, str]]:
     yield from _measures_of_error(summary)
     yield "Mean length", f"{summary.mean_length:.1f}"
     if list(summary.stop_reasons) != ["length"]:
+        everyone = sum(summary.stop_reasons.values())
         for reason, count in summary.stop_reasons.items():
-            yield f"Ended by {reason.replace('_', ' ')}", f"{count / summary.sessions_ended:.1%}"
+            yield f"Ended by {reason.replace('_', ' ')}", f"{count / everyone:.1%}"
     if summary.reportable_share < 1:
         yield "Too few answers for a score", f"{1 - summary.reportable_share:.1%}"
     if summary.mean_seconds:

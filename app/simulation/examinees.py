@@ -33,7 +33,10 @@ class Examinees:
     ids: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "theta", np.asarray(self.theta, dtype=np.float64))
         _check_count(len(self.theta))
+        if self.ids is not None and len(self.ids) != len(self.theta):
+            raise Invalid(f"There are {len(self.ids)} ids for {len(self.theta)} examinees.")
         if self.theta.ndim != 2 or not (np.abs(self.theta) <= MAX_ABILITY).all():
             raise Invalid(
                 f"Abilities must be numbers within ±{MAX_ABILITY:,.0f}, with a row for each "

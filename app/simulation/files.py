@@ -66,7 +66,9 @@ def varied(
         variant, words = copy.deepcopy(design), [name] if len(designs) > 1 or not choices else []
         for path, value in zip(choices, values, strict=True):
             _put(variant, path, value)
-            words.append(f"{path.rpartition('.')[2]} {value}")
+            field = path.rpartition(".")[2]
+            is_unique = sum(other.rpartition(".")[2] == field for other in choices) == 1
+            words.append(f"{field if is_unique else path} {value}")
         variants[", ".join(words)] = variant
     return variants
 
@@ -114,7 +116,14 @@ def read_abilities(data: bytes, dimensions: int) -> tuple[Examinees, list[str]]:
     refuse("The abilities were refused", faults)
     theta = np.column_stack([numbers_among(table.column(column)) for column in columns])
     note = f"Read the abilities from the columns {listed([table.header[k] for k in columns])}."
-    return Examinees(theta, ids=None if ids is None else table.column(ids)), [*table.notes, note]
+    notes, rows = [*table.notes, note], np.arange(len(theta))
+    if "design" in table.header:  # a comparison's own output has everyone once for each design
+        designs = table.column(table.header.index("design"))
+        rows = np.flatnonzero(np.array(designs) == designs[0])
+        if len(rows) < len(theta):
+            notes.append(f"Took the examinees of the design {quoted(designs[0])} only.")
+    names = None if ids is None else [table.rows[row][ids] for row in rows]
+    return Examinees(theta[rows], ids=names), notes
 
 
 def _ability_columns(table: Table, ids: int | None, dimensions: int) -> list[int]:

@@ -1,8 +1,10 @@
 """The calls that start a simulation."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+
+import numpy as np
 
 from app.engine.adaptive_test import AdaptiveTest
 from app.engine.arrays import Bools, Floats
@@ -52,6 +54,7 @@ def simulate(
     withdrawn: Bools | None = None,
     seconds_per_item: float | None = None,
     keep_responses: bool = False,
+    after: Sequence[Simulation] = (),
     progress: Progress | None = None,
 ) -> Simulation:
     """Runs the test from untouched exposure. The same arguments give the same result.
@@ -59,26 +62,47 @@ def simulate(
     A number for `examinees` draws that many from N(0, I). `initial_k` and `withdrawn`
     follow the order of `test.pool`; a Sympson–Hetter design with no `initial_k` is calibrated
     first. Time limits apply only with `seconds_per_item`, the mean time that an answer takes.
+    `after` makes this a retake: it lists these examinees' earlier runs, whose exposure carries on.
     """
     if seed < 0 or in_flight < 1:
         raise Invalid("The seed must be at least 0, and the number in flight at least 1.")
     if seconds_per_item is not None and not 0 < seconds_per_item <= MAX_SECONDS:
         raise Invalid(f"The seconds per item must be above 0 and at most {MAX_SECONDS:,}.")
+    if isinstance(examinees, np.ndarray | list):
+        raise Invalid("Pass abilities as Examinees(theta), or a number of examinees to draw.")
     if not isinstance(examinees, Examinees):
         examinees = Examinees.normal(examinees, Prior.standard(test.bank.dimensions), seed=seed)
     if (dimensions := examinees.theta.shape[1]) != test.bank.dimensions:
         raise Invalid(
             f"The abilities have {dimensions} dimensions, but the bank has {test.bank.dimensions}."
         )
+    _check_start(test, len(examinees), initial_k, withdrawn, after)
+    if initial_k is None and test.design.exposure.method == "sympson-hetter" and not after:
+        # With the default seed, so that these are the parameters that the service would find.
+        initial_k = sympson_hetter_parameters(
+            test, withdrawn=withdrawn, on_step=progress and partial(progress, 0.0)
+        )
+    sitting = Sitting(test, examinees, seed, initial_k, withdrawn, seconds_per_item, keep_responses)
+    if after:
+        sitting.follow([earlier.outcomes for earlier in after], after[-1].exposure)
+    sitting.run(in_flight, progress)
+    summary = summarise(test, examinees.theta, sitting.outcomes, sitting.exposure)
+    return Simulation(test, examinees, sitting.outcomes, sitting.exposure, summary)
+
+
+def _check_start(
+    test: AdaptiveTest,
+    count: int,
+    initial_k: Floats | None,
+    withdrawn: Bools | None,
+    after: Sequence[Simulation],
+) -> None:
     if any(given is not None and len(given) != len(test.pool) for given in (initial_k, withdrawn)):
         raise Invalid(
             f"initial_k and withdrawn need a value for each of the test's {len(test.pool)} items."
         )
-    if initial_k is None and test.design.exposure.method == "sympson-hetter":
-        initial_k = sympson_hetter_parameters(
-            test, seed=seed, withdrawn=withdrawn, on_step=progress and partial(progress, 0.0)
-        )
-    sitting = Sitting(test, examinees, seed, initial_k, withdrawn, seconds_per_item, keep_responses)
-    sitting.run(in_flight, progress)
-    summary = summarise(test, examinees.theta, sitting.outcomes, sitting.exposure)
-    return Simulation(test, examinees, sitting.outcomes, sitting.exposure, summary)
+    if initial_k is not None and not all(0 <= k <= 1 for k in initial_k):
+        raise Invalid("initial_k must hold probabilities, from 0 to 1.")
+    for earlier in after:
+        if earlier.test is not test or earlier.outcomes.items.shape != (count, test.positions):
+            raise Invalid("`after` takes runs of the same test and examinees, with keep_responses.")

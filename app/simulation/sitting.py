@@ -1,14 +1,15 @@
 """Takes examinees through a test, a fixed number at a time. Every rule is the engine's."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.adaptive_test import AdaptiveTest
 from app.engine.arrays import Bools, Floats, Ints
-from app.engine.cohort import NONE, Cohort
+from app.engine.cohort import NONE, Cohort, History
 from app.engine.draws import Purpose, uniforms
 from app.engine.estimation import Responses
 from app.engine.exposure import Exposure
@@ -56,7 +57,17 @@ class Sitting:
         # A stream of its own, since the abilities may have been drawn from the same seed.
         stream = np.random.default_rng(seed).spawn(1)[0]
         self._seeds = stream.integers(2**64, size=len(examinees), dtype=np.uint64)
-        self._positions_passed = 0
+        self._earlier: Sequence[Outcomes] = ()
+        self._admitted = self._positions_passed = 0
+
+    def follow(self, earlier: Sequence[Outcomes], exposure: Exposure) -> None:
+        """Makes this a retake by the same examinees, who draw and answer afresh."""
+        self.exposure = copy.deepcopy(exposure)
+        self._seeds = np.random.default_rng([*self._seeds[:1], len(earlier)]).integers(
+            2**64, size=len(self._seeds), dtype=np.uint64
+        )
+        if self.test.design.avoid_repeats:
+            self._earlier = earlier
 
     def run(self, in_flight: int, progress: Progress | None = None) -> None:
         # Once glibc has freed a block this large, it stops handing each step's smaller arrays back
@@ -79,9 +90,14 @@ class Sitting:
                     progress(self._positions_passed / (len(self.examinees) * self.test.positions))
 
     def _admit(self, count: int) -> tuple[Ints, Cohort]:
-        who = self.exposure.sessions_started + np.arange(count)
+        who = self._admitted + np.arange(count)
         cohort = self.test.enrol(self._seeds[who])
         cohort.histories[:] = self.examinees.histories(who, len(self.test.bank))
+        for row, examinee in enumerate(who if self._earlier else ()):
+            shown = (attempt.items[examinee] for attempt in self._earlier)
+            history = cohort.histories[row] or History(excluded=[], seen=[])
+            cohort.histories[row] = replace(history, seen=[i[i != NONE].tolist() for i in shown])
+        self._admitted += count
         self.exposure.sessions_started += count
         return who, cohort
 
@@ -140,7 +156,7 @@ class Sitting:
         self._positions_passed += int((ended.items == NONE).sum())
 
     def _refill(self, room: _Room, vacant: Bools) -> None:
-        rows = np.flatnonzero(vacant)[: len(self.examinees) - self.exposure.sessions_started]
+        rows = np.flatnonzero(vacant)[: len(self.examinees) - self._admitted]
         room.who[rows], room.cohort[rows] = self._admit(len(rows))
         if room.tally is not None:
             room.tally[rows] = 0

@@ -164,3 +164,20 @@ def test_reproduce_writes_every_table_and_figure(tmp_path):
     assert {name: len(rows(tmp_path / f"{name}.csv")) for name in sizes} == sizes
     for number in range(1, 7):
         assert (tmp_path / f"figure{number}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_retakes_avoid_seen_items_and_add_to_the_same_exposure(design, tmp_path):
+    arguments = "--design", design, "--examinees", 40, "--attempts", 3, "--out", tmp_path, "--json"
+    attempts = json.loads(thetaline("simulate", *BANK, *arguments).stdout)["designs"]
+    assert [attempt["sessions_started"] for attempt in attempts] == [40, 80, 120]
+    seen = [(row["examinee"], row["item_id"]) for row in rows(tmp_path / "responses.csv")]
+    assert len(set(seen)) == len(seen) == 40 * 3 * 8
+
+
+def test_a_comparisons_examinees_are_read_back_once_each(design, tmp_path):
+    varied = "--vary", "selection.method=mstr,random", "--vary", "exposure.method=none,ceiling"
+    thetaline("simulate", *BANK, "--design", design, *varied, "--examinees", 10, "--out", tmp_path)
+    listed = tmp_path / "examinees.csv"
+    assert rows(listed)[0]["design"] == "selection.method mstr, exposure.method none"
+    again = thetaline("simulate", *BANK, "--design", design, "--abilities", listed, "--json")
+    assert json.loads(again.stdout)["sessions_started"] == 10

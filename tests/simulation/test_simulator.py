@@ -243,13 +243,29 @@ def test_a_post_hoc_run_uses_only_recorded_answers_and_their_full_estimate():
 def test_sympson_hetter_holds_every_item_near_r_max_with_fixed_k():
     control = {"method": "sympson-hetter", "backstop": False}
     test = adaptive_test(BANK, GREEDY | {"length": 10, "exposure": control})
-    k = sympson_hetter_parameters(test, seed=1)
+    k = sympson_hetter_parameters(test)
     exposure = simulate(test, 5000, seed=1, in_flight=500).exposure
     rates = exposure.served / 5000
     assert exposure.k.tolist() == k.tolist()
     assert (k < 1).sum() > 20
     assert rates.max() < 0.225
     assert rates[k < 1].mean() == pytest.approx(0.2, abs=0.005)
+
+
+def test_sympson_hetter_follows_the_demand_that_a_blueprint_makes():
+    items = [
+        item.model_copy(update={"attributes": {"k": n % 4}}) for n, item in enumerate(BANK.items)
+    ]
+    design = {
+        "length": 4,
+        "blueprint": [{"where": {"k": 0}, "min": 4}],
+        "exposure": {"method": "sympson-hetter", "backstop": False},
+    }
+    exposure = simulate(adaptive_test(Bank(items), GREEDY | design), 1000, seed=1).exposure
+    rates = exposure.served / 1000
+    assert (rates[exposure.k < 1] > 0.1).all()
+    assert rates[exposure.k < 1].mean() == pytest.approx(0.2, abs=0.015)
+    assert rates.max() < 0.26
 
 
 def test_progress_rises_to_one_and_can_cancel():
