@@ -176,6 +176,7 @@ item_exposure = Table(
     Column("item_id", Text, primary_key=True),
     _required("served", Integer),
     _required("administered", Integer),
+    _required("reserved", Integer),  # by the plans of active sessions
     _required("k", Double),
     _required("revision", BigInteger),  # the test's, when this row last changed
     _in_a_window(),

@@ -68,7 +68,8 @@ def reset_exposure(connection: Connection, test: StoredTest, window_number: int)
     """Gives a window that has had no session its rows, with K at its starting values."""
     initial_k = test.initial_k(connection).tolist()
     initial_k += [1.0] * (len(test.engine.pool) - len(initial_k))
-    empty = {"test_id": test.id, "window_number": window_number, "served": 0, "administered": 0}
+    empty = {"test_id": test.id, "window_number": window_number}
+    empty |= {"served": 0, "administered": 0, "reserved": 0}
     rows = (
         empty | {"item_id": item.id, "k": k, "revision": 0}
         for item, k in zip(test.engine.pool, initial_k, strict=True)

@@ -5,9 +5,10 @@ test.serve(cohort, exposure)                 the next item for each examinee
 ...                                          their scores go into cohort.scores
 test.estimate(cohort)
 test.stop_reasons(cohort, exposure)          who has finished, and why
-test.end(cohort.items[finished], exposure)   the counts, and K
+test.end(items, plans, exposure)             for those who have: the counts, and K
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +24,7 @@ from app.engine.cohort import NONE, Cohort
 from app.engine.design import Design
 from app.engine.draws import Purpose, Seeds, uniforms
 from app.engine.estimation import Estimator, Priors
-from app.engine.exposure import Exposure, record_ended
+from app.engine.exposure import Exposure, record_ended, still_to_come
 from app.engine.field_test import FieldTestItem, least_served
 from app.engine.goals import Goals
 from app.engine.item import Item
@@ -146,8 +147,11 @@ class AdaptiveTest:
         reasons[self._field_test_due(cohort, exposure)] = None
         return reasons
 
-    def end(self, items: Ints, exposure: Exposure) -> None:
+    def end(self, items: Ints, plans: Iterable[list[int] | None], exposure: Exposure) -> None:
         """Count sessions as ended, in order. `items` (n, J) is what each was shown."""
+        if self.blueprint and self.design.exposure.backstop:
+            for plan, shown in zip(plans, items.tolist(), strict=True):
+                exposure.reserved[still_to_come(plan, shown)] -= 1
         record_ended(exposure, self.design.exposure, items, len(self.bank))
 
     def _picks_at_once(self, exposure: Exposure) -> int:

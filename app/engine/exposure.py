@@ -61,6 +61,8 @@ class Exposure:
 
     served: Ints
     administered: Ints
+    reserved: Ints
+    """How many open plans have yet to serve each item. Only a backstop needs them counted."""
     k: Floats
     withdrawn: Bools
     sessions_started: int = 0
@@ -70,8 +72,13 @@ class Exposure:
 
     @classmethod
     def untouched(cls, size: int) -> Self:
-        served, administered = np.zeros((2, size), dtype=np.int64)
-        return cls(served, administered, np.ones(size), np.zeros(size, dtype=np.bool_))
+        served, administered, reserved = np.zeros((3, size), dtype=np.int64)
+        return cls(served, administered, reserved, np.ones(size), np.zeros(size, dtype=np.bool_))
+
+
+def still_to_come(plan: list[int] | None, shown: list[int]) -> list[int]:
+    """The items that a session has reserved."""
+    return list(set(plan or ()).difference(shown))
 
 
 def updated_k(k: Floats, rate: Floats, r_max: float) -> Floats:

@@ -120,18 +120,19 @@ class Batch:
         for session, item, cost, plan in zip(
             going_on, picks.items.tolist(), picks.costs.tolist(), cohort.plans, strict=True
         ):
+            session.plan = plan
             if item == NONE:
                 session.end("pool_exhausted", self._now)
             else:
-                session.plan = plan
                 session.show(item, self._now, self._test)
                 self._record_step(session, bent_rules(cost) or None, _NO_ANSWER)
 
     def _count_ended(self, ended: list[Session], exposure: Exposure) -> None:
         if ended:
+            plans = [session.plan for session in ended]
             for order, session in enumerate(ended, start=exposure.sessions_ended + 1):
-                session.end_order = order
-            self._test.end(items_shown(ended, self._test), exposure)
+                session.end_order, session.plan = order, None
+            self._test.end(items_shown(ended, self._test), plans, exposure)
 
     def _record_step(
         self, session: Session, bent: tuple[str, ...] | None, answer: dict[str, Any]

@@ -15,7 +15,8 @@ _READ_TOTALS = select(exposure_windows).where(
     exposure_windows.c.test_id == bindparam("test"),
     exposure_windows.c.window_number == bindparam("window"),
 )
-_READ_ITEMS = select(*item_exposure.c["item_id", "served", "administered", "k"]).where(
+_ITEM_COLUMNS = ("served", "administered", "reserved", "k")
+_READ_ITEMS = select(*item_exposure.c["item_id", *_ITEM_COLUMNS]).where(
     item_exposure.c.test_id == bindparam("test"),
     item_exposure.c.window_number == bindparam("window"),
     item_exposure.c.revision > bindparam("since"),
@@ -49,10 +50,11 @@ class Ledger:
         # The revision can only have fallen if the database was restored from a backup.
         since = self._revision if revision > self._revision else _NEVER
         if rows := connection.execute(_READ_ITEMS, self._key | {"since": since}).all():
-            item_ids, served, administered, k = zip(*rows, strict=True)
+            item_ids, served, administered, reserved, k = zip(*rows, strict=True)
             changed = [self._test.index[item_id] for item_id in item_ids]
             exposure.served[changed] = served
             exposure.administered[changed] = administered
+            exposure.reserved[changed] = reserved
             exposure.k[changed] = k
         self._revision = revision
         self._saved_totals, self._saved_columns = self._totals(), self._columns()
@@ -69,17 +71,18 @@ class Ledger:
                 "item_id": self._test.pool[index].id,
                 "served": int(served),
                 "administered": int(administered),
+                "reserved": int(reserved),
                 "k": k,
                 "revision": revision,
             }
-            for index, (served, administered, k) in zip(
+            for index, (served, administered, reserved, k) in zip(
                 changed.tolist(), columns[:, changed].T.tolist(), strict=True
             )
         ]
         self._revision, self._saved_totals, self._saved_columns = revision, totals, columns
         return [
             Write(exposure_windows, window, tuple(totals)),
-            Write(item_exposure, items, ("served", "administered", "k", "revision")),
+            Write(item_exposure, items, (*_ITEM_COLUMNS, "revision")),
         ]
 
     def _totals(self) -> dict[str, object]:
@@ -91,4 +94,4 @@ class Ledger:
         }
 
     def _columns(self) -> Floats:
-        return np.array([self.exposure.served, self.exposure.administered, self.exposure.k])
+        return np.array([getattr(self.exposure, name) for name in _ITEM_COLUMNS])

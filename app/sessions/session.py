@@ -101,7 +101,6 @@ class Session:
 
     def end(self, reason: StopReason, now: datetime) -> None:
         self.status, self.stop_reason, self.ended_at = _STATUS_AFTER[reason], reason, now
-        self.plan = None
 
     def expire(self, test: AdaptiveTest) -> None:
         self.end(self._deadline(test)[1], self.expires_at)

@@ -151,7 +151,7 @@ class Sitting:
 
     def _end(self, room: _Room, rows: Bools, reasons: NDArray[np.object_]) -> None:
         ended = room.cohort[rows]
-        self.test.end(ended.items, self.exposure)
+        self.test.end(ended.items, ended.plans, self.exposure)
         self.outcomes.record(room.who[rows], ended, reasons)
         self._positions_passed += int((ended.items == NONE).sum())
 

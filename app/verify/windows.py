@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Select, select
 from app.db.tables import item_exposure, items, sessions, steps, test_items
 from app.engine.cohort import NONE
 from app.engine.design import Design
-from app.engine.exposure import Exposure, record_ended
+from app.engine.exposure import Exposure, record_ended, still_to_come
 from app.verify.sessions import AnyRow, session_faults
 
 _SESSIONS_AT_ONCE = 1000
@@ -19,7 +19,7 @@ _K_TOLERANCE = 1e-9
 _SHOWN = sessions.c["items"].label("shown")
 _SESSIONS = select(
     *sessions.c["id", "number", "status", "stop_reason", "ended_at", "end_order"],
-    *sessions.c["scores", "theta"],
+    *sessions.c["scores", "plan", "theta"],
     _SHOWN,
 ).order_by(sessions.c.number)
 _STEPS = select(*steps.c["session_number", "position", "item_id", "score", "bent", "theta"])
@@ -49,6 +49,7 @@ class Recount:
         )
         self.sessions = self.steps = self.responses = self._relaxations = 0
         self._served: Counter[str] = Counter()
+        self._reserved: Counter[int] = Counter()
         self._by_rule: Counter[str] = Counter()
         self._replayed = Exposure.untouched(len(pool.ids))
         self._replayed.k[: len(pool.initial_k)] = pool.initial_k
@@ -71,6 +72,8 @@ class Recount:
                 for fault in session_faults(session, its_steps, self._pool.ids):
                     yield f"{session.id}: {fault}"
                 self._count(its_steps)
+                if session.status == "active" and self._pool.control.backstop:
+                    self._reserved.update(still_to_come(session.plan, session.shown))
 
     def _count(self, its_steps: Sequence[AnyRow]) -> None:
         self.sessions += 1
@@ -114,11 +117,18 @@ class Recount:
         )
         rows = {row.item_id: row for row in self._connection.execute(query)}
         replayed = (self._replayed.administered.tolist(), self._replayed.k.tolist())
-        for item_id, administered, k in zip(self._pool.ids, *replayed, strict=True):
+        for index, (item_id, administered, k) in enumerate(
+            zip(self._pool.ids, *replayed, strict=True)
+        ):
             if (row := rows.pop(item_id, None)) is None:
                 yield f"item {item_id!r} has no exposure row"
                 continue
-            for name, count in (("served", self._served[item_id]), ("administered", administered)):
+            counted = {
+                "served": self._served[item_id],
+                "administered": administered,
+                "reserved": self._reserved[index],
+            }
+            for name, count in counted.items():
                 if (stored := getattr(row, name)) != count:
                     yield f"item {item_id!r} has {name} {stored}, and the sessions give {count}"
             if not abs(row.k - k) <= _K_TOLERANCE * k:

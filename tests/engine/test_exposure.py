@@ -47,7 +47,7 @@ def test_under_a_ceiling_of_one_no_item_is_ever_ineligible():
     test = adaptive_test(ladder(12), length=10, exposure={"r_max": 1})
     exposure = Exposure.untouched(12)
     for _ in range(500):
-        test.end(np.arange(10)[None], exposure)
+        test.end(np.arange(10)[None], [None], exposure)
         assert (exposure.k == 1).all()
 
 

@@ -39,6 +39,7 @@ CORRUPTIONS = {
     f"UPDATE item_exposure SET k = k * 1.000001 {MOVED}": "a replay gives",
     f"UPDATE item_exposure SET served = served + 1 {MOVED}": "has served",
     f"UPDATE item_exposure SET administered = administered - 1 {MOVED}": "has administered",
+    f"UPDATE item_exposure SET reserved = 1 {MOVED}": "has reserved 1",
     f"DELETE FROM item_exposure {MOVED}": "has no exposure row",
     f"UPDATE item_exposure SET item_id = 'other' {MOVED}": "is not in the test",
     "UPDATE exposure_windows SET sessions_started = sessions_started + 1": "sessions_started is",

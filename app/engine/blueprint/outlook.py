@@ -9,15 +9,13 @@ from app.engine.arrays import Bools, Floats, Ints
 from app.engine.blueprint.blueprint import Blueprint
 from app.engine.blueprint.quotas import NO_PASSAGE
 
-# Crowding is only a precaution, so all its degrees together count for less than any bent rule.
-_DEGREES_OF_CROWDING = 8
-BACKSTOP_PENALTY = _DEGREES_OF_CROWDING * bends.BACKSTOP // bends.ELIGIBILITY
+BACKSTOP_PENALTY = bends.BACKSTOP // bends.ELIGIBILITY
 PENALTY_WEIGHT = 10
 _HEAVIEST_PENALTY = 1000 * BACKSTOP_PENALTY
 
 
 class Outlook:
-    """Every array is (B,). `crowding` is None for a test with no backstop."""
+    """Every array is (B,)."""
 
     def __init__(
         self,
@@ -26,7 +24,6 @@ class Outlook:
         plan: list[int] | None,
         cost: Ints,
         merit: Floats,
-        crowding: Ints | None,
         min_length: int,
     ) -> None:
         self.blueprint, self.served, self.merit = blueprint, served, merit
@@ -40,12 +37,8 @@ class Outlook:
         self.allowed: Bools = self.usable & self.in_sequence & ~overfills
 
         lasting, strata = np.divmod(cost, bends.ELIGIBILITY)
-        self.penalty: Ints = _DEGREES_OF_CROWDING * lasting
+        self.penalty: Ints = lasting
         """The part of an item's cost that will still be there later, unlike that of the strata."""
-        self._has_backstop = crowding is not None
-        if crowding is not None:
-            is_ahead = quotas.passage != self.passage if self.passage != NO_PASSAGE else True
-            self.penalty += np.minimum(crowding, _DEGREES_OF_CROWDING - 1) * is_ahead
 
         self.help: Ints | None = None
         """How many unmet minimums an item adds to, once they could delay the end of the test."""
@@ -64,11 +57,6 @@ class Outlook:
         """What a plan pays to hold an item: its penalty, and less than PENALTY_WEIGHT besides."""
         weight: Floats = (self.merit.max() - self.merit) / (np.ptp(self.merit) or 1)
         weight += PENALTY_WEIGHT * np.minimum(self.penalty, _HEAVIEST_PENALTY)
-        if self._has_backstop:
-            # Others may take an item to its cap before its turn comes; then it needs a stand-in.
-            kind = self.blueprint.rows.kind
-            open_alike = np.bincount(kind, self.allowed & (self.penalty < _DEGREES_OF_CROWDING))
-            weight += 1 / np.maximum(open_alike[kind], 1)
         if self.help is not None:
             # Spare places go to the end of the order, where they keep no minimum waiting.
             rank = self.blueprint.quotas.rank

@@ -95,17 +95,6 @@ class Rows:
             of_items += self.groups_of_item @ (added[self.size :] * (counts[self.optional] == 0))
         return of_items.astype(np.int64)
 
-    def crowding(self, served: Ints, administered: Ints, cap: int) -> Ints:
-        """How many times over the sessions under way could take each item to the cap.
-
-        Whoever has begun a group is bound to take more of it, which the counts do not show yet.
-        Such sessions are at most as many as the group's servings to sessions that have not ended.
-        """
-        if not self.has_groups:
-            return np.zeros_like(served)
-        claims = self.groups_of_item @ (self.items_of_group @ (served - administered))
-        return np.where(claims, (administered + claims.astype(np.int64)) // max(cap, 1), 0)
-
 
 def first_of_each_kind(among: Bools, kind: Ints, weight: Floats, count: int) -> Ints:
     """The lightest `count` items of each kind. Filling that many places needs no others."""

@@ -11,7 +11,7 @@ from app.engine.blueprint.planning import choose
 from app.engine.cohort import NONE, Cohort, History
 from app.engine.design import Design
 from app.engine.draws import Purpose, uniforms
-from app.engine.exposure import Exposure
+from app.engine.exposure import Exposure, still_to_come
 from app.engine.goals import Goals
 from app.engine.selection.criteria import CRITERIA, at_random
 from app.engine.strata import Strata, wanted_cells
@@ -58,21 +58,27 @@ class Picker:
         exposure: Exposure,
         cap: int,
     ) -> tuple[Ints, Ints]:
-        """One at a time, so that each examinee sees the places that the others have taken."""
+        """One at a time, so that each sees the places that the others have taken or reserved."""
         size, min_length = len(self._bank), self._design.stopping.min_length
-        served, administered = exposure.served[:size], exposure.administered[:size]
+        served, reserved = exposure.served[:size], exposure.reserved[:size]
+        backstop = self._design.exposure.backstop
         items, costs = np.full((2, len(cohort)), NONE)
         for row, plan in enumerate(cohort.plans):
-            given, total, crowding = cohort.bank_items(row), cost[row], None
-            if self._design.exposure.backstop:
-                total = total + _cost_of_backstop(served, cap)
-                crowding = blueprint.rows.crowding(served, administered, cap)
-            outlook = Outlook(blueprint, given, plan, total, merit[row], crowding, min_length)
-            if choice := choose(outlook, plan):
-                served[choice.item] += 1
-                items[row] = choice.item
-                costs[row] = total[choice.item] + bends.BLUEPRINT * choice.falls_short
+            given, total = cohort.bank_items(row), cost[row]
+            if backstop:
+                reserved[still_to_come(plan, given)] -= 1
+                total = total + _cost_of_backstop(served + reserved, cap)
+            choice = choose(Outlook(blueprint, given, plan, total, merit[row], min_length), plan)
             cohort.plans[row] = given + (choice.rest if choice else [])
+            if not choice:
+                continue
+            item = items[row] = choice.item
+            costs[row] = cost[row, item] + bends.BLUEPRINT * choice.falls_short
+            if backstop:
+                # Taking a place that is only reserved bends nothing yet: its holder may move.
+                costs[row] += _cost_of_backstop(served[item], cap)
+                reserved[still_to_come(choice.rest, [item])] += 1
+            served[item] += 1
         return items, costs
 
     def _merit(self, cohort: Cohort, exposure: Exposure, position: Ints) -> Floats:
