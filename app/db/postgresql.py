@@ -23,6 +23,15 @@ _IS_AT_WORK = (
     "WHERE application_name = %s AND wait_event_type IS DISTINCT FROM 'Client'"
 )
 
+# idle_in_transaction_session_timeout misses a client that stops in the middle of a statement.
+_WRITER = "thetaline write"
+_END_STALLED_WRITERS = (
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+    "WHERE datname = current_database() AND application_name = %s AND wait_event_type = 'Client' "
+    "AND state_change < now() - make_interval(secs => %s)"
+)
+_TIMEOUTS_TO_STALL = 4
+
 
 class Silence(psycopg.OperationalError):
     pass
@@ -53,10 +62,12 @@ class WatchedConnection(psycopg.Connection[Any]):
     def opening(self, purpose: Purpose) -> str:
         """The statements that begin a transaction, which travel as one."""
         # A server that can still speak gives up before the client does.
-        wait, idle = f"'{self._timeout * 800:.0f}ms'", f"'{self._timeout * 4000:.0f}ms'"
+        wait = round(self._timeout * 800)
         if purpose == "write":
+            idle = round(self._timeout * _TIMEOUTS_TO_STALL * 1000)
             return (
-                f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {wait}; "
+                f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL application_name = '{_WRITER}'; "
+                f"SET LOCAL statement_timeout = {wait}; "
                 f"SET LOCAL idle_in_transaction_session_timeout = {idle}"
             )
         named = f"SET LOCAL application_name = '{self._name}'"
@@ -71,6 +82,9 @@ class WatchedConnection(psycopg.Connection[Any]):
             return super().wait(self._watching(gen), *args, **options)
         except Silence:
             self.close()
+            raise
+        except psycopg.errors.QueryCanceled:  # most likely while it waited for a lock
+            self._ask_apart(_END_STALLED_WRITERS, _WRITER, self._timeout * _TIMEOUTS_TO_STALL)
             raise
 
     def _watching(self, exchange: PQGen[T]) -> PQGen[T]:
@@ -91,10 +105,12 @@ class WatchedConnection(psycopg.Connection[Any]):
             return result
 
     def _is_at_work(self) -> bool:
-        if not self.may_take_long:
-            return False
+        return self.may_take_long and self._ask_apart(_IS_AT_WORK, self._name)
+
+    def _ask_apart(self, query: str, *values: object) -> bool:
+        """Whether the query finds a row, on a connection of its own."""
         try:
             with self.open(self._timeout, **self._parameters) as other:
-                return bool(other.execute(_IS_AT_WORK, [self._name]).fetchone())
+                return bool(other.execute(query, values).fetchone())
         except psycopg.OperationalError:
             return False

@@ -5,7 +5,7 @@ import httpx2
 import psycopg
 import pytest
 
-from tests.faults.load import LENGTH, Load
+from tests.faults.load import LENGTH, Load, eventually
 from tests.faults.proxy import Proxy
 from tests.support.api import Api, admin_key, ladder
 from tests.support.postgres import Postgres, find_binaries, new_database
@@ -74,8 +74,17 @@ def calling(server, key):
 
 
 def new_test(api):
-    """Its bank is small enough that K moves and rules are bent."""
-    return api.test(api.bank(ladder(30)), length=LENGTH)
+    """Its bank is small enough that K moves and rules are bent. It outwaits an earlier fault."""
+
+    def make(path, **body):
+        def attempt():
+            response = api.request("POST", path, json={"name": "faults", **body})
+            return response.status_code != 503 and response.raise_for_status().json()["id"]
+
+        return eventually(attempt)
+
+    bank_id = make("/banks", items=ladder(30))
+    return make("/tests", bank_id=bank_id, design={"length": LENGTH}, seed=1)
 
 
 @pytest.fixture

@@ -1,13 +1,16 @@
 """Time limits that catch an outage, and spare work that is merely long."""
 
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing, suppress
 from itertools import islice
 
 import pytest
 from sqlalchemy import exc, text
 
-from app.db.database import Database, Outage
+from app.db.database import OUTAGES, Database, Outage
+from app.db.postgresql import WatchedConnection
 from app.sessions import lanes
 from tests.conftest import in_process
 from tests.faults.conftest import new_test
@@ -96,3 +99,18 @@ def test_a_lock_that_stays_taken_refuses_its_whole_queue_after_one_wait(site, mo
             # One after another, they would take over thirty seconds.
             assert {each.result().status_code for each in as_completed(starts, 15)} == {503}
         eventually(lambda: api.request("POST", "/sessions", json=body).is_success)
+
+
+def test_a_writer_that_stalls_in_mid_statement_loses_its_locks(site, hasty):
+    """None of PostgreSQL 15's own time limits covers that moment."""
+
+    def lock():
+        with suppress(*OUTAGES), hasty.write() as connection:
+            return connection.execute(text("UPDATE keys SET name = 'next'")).rowcount
+
+    with closing(WatchedConnection.open(0.5, conninfo=site.url)) as stalled:
+        stalled.execute(f"{stalled.opening('write')}; UPDATE keys SET name = 'stalled'")
+        parse = b"\0SELECT 1\0\0\0"  # the first of a statement's messages
+        os.write(stalled.fileno(), b"P" + (4 + len(parse)).to_bytes(4) + parse)
+        assert not lock()
+        eventually(lock)
