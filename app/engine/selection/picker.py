@@ -1,5 +1,7 @@
 """Picks each examinee's next scored item: the best by merit among those that bend the least."""
 
+import math
+
 import numpy as np
 
 from app.engine import bends
@@ -61,25 +63,33 @@ class Picker:
         """One at a time, so that each sees the places that the others have taken or reserved."""
         size, min_length = len(self._bank), self._design.stopping.min_length
         served, reserved = exposure.served[:size], exposure.reserved[:size]
-        backstop = self._design.exposure.backstop
+        control, planned = self._design.exposure, self._sessions_planned(exposure)
         items, costs = np.full((2, len(cohort)), NONE)
         for row, plan in enumerate(cohort.plans):
             given, total = cohort.bank_items(row), cost[row]
-            if backstop:
+            if control.backstop:
+                # The places that a session adds to the cap are kept until it makes its plan.
+                planned += plan is None
                 reserved[still_to_come(plan, given)] -= 1
-                total = total + _cost_of_backstop(served + reserved, cap)
+                total = total + _cost_of_backstop(served + reserved, min(control.cap(planned), cap))
             choice = choose(Outlook(blueprint, given, plan, total, merit[row], min_length), plan)
             cohort.plans[row] = given + (choice.rest if choice else [])
             if not choice:
                 continue
             item = items[row] = choice.item
             costs[row] = cost[row, item] + bends.BLUEPRINT * choice.falls_short
-            if backstop:
+            if control.backstop:
                 # Taking a place that is only reserved bends nothing yet: its holder may move.
                 costs[row] += _cost_of_backstop(served[item], cap)
                 reserved[still_to_come(choice.rest, [item])] += 1
             served[item] += 1
         return items, costs
+
+    def _sessions_planned(self, exposure: Exposure) -> int:
+        """The ended sessions, and the open ones that have a plan, which is a whole test each."""
+        held = exposure.served - exposure.administered + exposure.reserved
+        open_plans = math.ceil(held[: len(self._bank)].sum() / self._design.length)
+        return exposure.sessions_ended + open_plans
 
     def _merit(self, cohort: Cohort, exposure: Exposure, position: Ints) -> Floats:
         random_start = self._design.selection.random_start
