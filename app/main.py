@@ -1,6 +1,7 @@
 """Wires the service together."""
 
 import asyncio
+import gc
 import os
 import signal
 from collections.abc import AsyncIterator
@@ -105,4 +106,9 @@ def create_worker() -> Observed:
     logs.configure(settings.log_level)
     keep_files_from_children()
     when_orphaned(lambda: os.kill(os.getpid(), signal.SIGTERM))  # or it would keep the port
-    return Observed(create_app(settings))
+    app = Observed(create_app(settings))
+    # By default the collector walks every imported object several times a second under load, which
+    # adds half again to a step's cost.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    return app

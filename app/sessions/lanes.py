@@ -1,7 +1,7 @@
 """Gathers the requests that arrive while a batch is running into the next batch."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
@@ -49,6 +49,7 @@ class Lanes(Generic[Request, Reply]):
     async def _drain(self, lane: str) -> None:
         loop, queue = asyncio.get_running_loop(), self._queues[lane]
         while queue:
+            await _stragglers(queue)
             batch, queue[:MAX_BATCH] = queue[:MAX_BATCH], []
             requests = [request for request, _ in batch]
             try:
@@ -66,3 +67,16 @@ class Lanes(Generic[Request, Reply]):
                 else:
                     future.set_result(reply)
         del self._queues[lane]
+
+
+async def _stragglers(queue: Sized) -> None:
+    """Waits while requests keep arriving, since a batch costs as much as twenty more steps in it.
+
+    A request takes a few turns of the event loop to get from its socket to the queue. With nothing
+    else to do, those turns take microseconds.
+    """
+    counted = 0
+    while counted < len(queue) < MAX_BATCH:
+        counted = len(queue)
+        for _ in range(4):
+            await asyncio.sleep(0)
