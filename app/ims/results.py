@@ -13,23 +13,23 @@ from app.ims.schemas import CatResults, ItemResult, ReportedValue
 _BUILT_IN = {"completionStatus", "duration", "numAttempts"}
 
 
-def read_report(body: bytes, skipped: Skipped) -> tuple[dict[str, float], datetime]:
-    """The scores by item id, and the time of the latest result."""
+def read_report(body: bytes) -> tuple[list[ItemResult], datetime]:
+    """The results from earliest to latest, and the time of the latest."""
     report = CatResults.parse(body, "The report").assessment_result
     results = sorted(report.item_result, key=_moment)
-    return _scores(results, skipped), _moment(results[-1]) if results else clock.now()
+    return results, _moment(results[-1]) if results else clock.now()
 
 
-def _scores(results: Iterable[ItemResult], skipped: Skipped) -> dict[str, float]:
-    """An item's last result stands, and one that is still pending says nothing."""
-    latest = {
-        result["identifier"]: result
-        for result in results
-        if not result["sessionStatus"].startswith("pending")
-    }
+def scores_of(results: Iterable[ItemResult], skipped: Skipped) -> dict[str, float]:
+    """By item id. An item's last result stands, and says nothing if it has yet to be scored."""
+    latest = {result["identifier"]: result for result in results}
     scores = {}
     for item_id, result in latest.items():
+        if result["sessionStatus"].startswith("pending"):
+            continue
         score = _score(result)
+        if score is None and _has_response(result):
+            continue
         if score is None and skipped == "refuse":
             raise Invalid(
                 f"Item {item_id!r} was skipped, which this test's design does not allow. Nothing "
@@ -45,7 +45,7 @@ def _moment(result: ItemResult) -> datetime:
 
 
 def _score(result: ItemResult) -> float | None:
-    """None for a skip. An answer that the platform failed to score must not pass for one."""
+    """None if it is `initial` or empty. A final answer that lacks its score is refused."""
     score = None
     for variable in result.get("outcomeVariables") or ():
         if variable["identifier"].upper() == "SCORE" and (values := variable.get("value")):
@@ -54,10 +54,10 @@ def _score(result: ItemResult) -> float | None:
         if score:
             raise Invalid(
                 f"Item {result['identifier']!r} has the SCORE {score:g}, but the sessionStatus "
-                "initial, which means that it was skipped. Report an answered item as final."
+                "initial, which means that it is unscored. Report a scored item as final."
             )
         return None
-    if score is None and _was_answered(result):
+    if score is None and (_has_response(result) or _has_outcome(result)):
         raise Invalid(
             f"Item {result['identifier']!r} has a response or outcomes, but no SCORE. The platform "
             "must score each item, and report that as the outcome variable SCORE."
@@ -75,16 +75,19 @@ def _number(values: list[ReportedValue], item_id: str) -> float | None:
     raise Invalid(f"The SCORE of item {item_id!r} must be a single number.")
 
 
-def _was_answered(result: ItemResult) -> bool:
-    values = {
-        variable["identifier"]: (variable.get("candidateResponse") or {}).get("value")
-        for variable in result.get("responseVariables") or ()
-    } | {
-        variable["identifier"]: variable.get("value")
-        for variable in result.get("outcomeVariables") or ()
-    }
+def _has_response(result: ItemResult) -> bool:
     return any(
-        part["value"] not in (None, "")
-        for name in values.keys() - _BUILT_IN
-        for part in values[name] or ()
+        _is_set(variable["identifier"], (variable.get("candidateResponse") or {}).get("value"))
+        for variable in result.get("responseVariables") or ()
     )
+
+
+def _has_outcome(result: ItemResult) -> bool:
+    return any(
+        _is_set(variable["identifier"], variable.get("value"))
+        for variable in result.get("outcomeVariables") or ()
+    )
+
+
+def _is_set(name: str, values: list[ReportedValue] | None) -> bool:
+    return name not in _BUILT_IN and any(part["value"] not in (None, "") for part in values or ())

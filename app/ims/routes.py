@@ -2,13 +2,13 @@
 
 from fastapi import APIRouter, Request, Response
 
-from app.errors import Conflict
+from app.errors import Conflict, Invalid
 from app.ims import ROOT, replies, sections
 from app.ims.errors import StatusInfo
 from app.ims.guards import SectionRoute, SessionRoute
 from app.ims.prior_data import new_session
 from app.ims.replies import ResultsAccepted, SectionCreated, SectionDetail, SessionCreated
-from app.ims.results import read_report
+from app.ims.results import read_report, scores_of
 from app.ims.schemas import CatResults, CatSection, CatSession
 from app.ims.sections import Targets
 from app.offload import offload
@@ -83,10 +83,11 @@ async def submit_results(section_id: str, session_id: str, request: Request) -> 
     """
     targets, delivery = _services(request)
     target = await targets.for_session(section_id, session_id)
-    scores, as_of = read_report(await request.body(), target.skipped)
+    results, as_of = read_report(await request.body())
     try:
+        scores = scores_of(results, target.skipped)
         step = await delivery.submit(Restate(request.user, session_id, scores))
-    except Conflict:
+    except (Conflict, Invalid):
         # A platform has no other way to learn that time is up, and TAO would stay on the item.
         step = await delivery.submit(Advance(request.user, session_id))
         if step.status != "expired":

@@ -130,6 +130,35 @@ def test_a_pending_result_leaves_its_item_due(quick_api, make_test, status):
     assert (waiting(reply), platform.stored()) == (due, [])
 
 
+@pytest.mark.parametrize("status", ["pendingSubmission", "pendingResponseProcessing", "initial"])
+def test_a_later_unscored_result_sets_an_earlier_score_aside(quick_api, make_test, status):
+    platform = Strict(quick_api, make_test()).start()
+    due = waiting(platform.reply)
+    scored, later = platform.result(due, 0), platform.result(due, 0) | {"sessionStatus": status}
+    assert (waiting(platform.send(later, scored).json()), platform.stored()) == (due, [])
+
+
+@pytest.mark.parametrize("skipped", ["lowest", "refuse"])
+def test_an_initial_result_with_a_response_waits_for_its_score(quick_api, make_test, skipped):
+    platform = Strict(quick_api, make_test(skipped=skipped)).start()
+    due = waiting(platform.reply)
+    unscored = platform.result(due, 1) | {"sessionStatus": "initial", "outcomeVariables": []}
+    assert (waiting(platform.send(unscored).json()), platform.stored()) == (due, [])
+    platform.answer(1)
+    assert platform.stored() == [1]
+
+
+def test_an_expired_session_ends_even_on_a_result_that_is_refused(quick_api, make_test, wait):
+    test_id = make_test(skipped="refuse", stopping={"time_limit_seconds": 60})
+    platform = Strict(quick_api, test_id).start()
+    due = waiting(platform.reply)
+    wait(61)
+    for result in (platform.result(due, None), platform.result(due, 1) | {"outcomeVariables": []}):
+        reply = platform.send(result).json()
+        assert (waiting(reply), outcomes(reply)) == (None, {"STATUS": "expired"})
+    assert platform.stored() == []
+
+
 def test_a_skip_scores_as_a_wrong_answer_and_uses_up_its_position(quick_api, make_test, dialect):
     skipping, failing = (dialect(quick_api, make_test()) for _ in range(2))
     assert skipping.take(lambda _: None) == failing.take(lambda _: 0)
