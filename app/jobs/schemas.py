@@ -39,12 +39,19 @@ class NewSimulation(Schema):
     """The mean time for an answer. Without it, a time limit is not simulated."""
     compare: dict[Label, Design] = Field(default_factory=dict, max_length=MAX_COMPARED)
     """Other designs, by name, to run on the same bank and the same examinees."""
+    compare_tests: dict[Label, Label] = Field(default_factory=dict, max_length=MAX_COMPARED)
+    """The ids of other tests on the same bank, by name. Each runs with its own strata and K."""
 
     @model_validator(mode="after")
     def _fits_one_job(self) -> Self:
-        if STORED_DESIGN in self.compare:
+        names = [*self.compare, *self.compare_tests]
+        if STORED_DESIGN in names:
             raise ValueError(f"compare cannot use {STORED_DESIGN!r}, which names the stored design")
-        if self.examinees > (most := MAX_EXAMINEES // (designs := len(self.compare) + 1)):
+        if shared := self.compare.keys() & self.compare_tests.keys():
+            raise ValueError(f"compare and compare_tests both use the name {min(shared)!r}")
+        if len(names) > MAX_COMPARED:
+            raise ValueError(f"compare and compare_tests can name at most {MAX_COMPARED} in all")
+        if self.examinees > (most := MAX_EXAMINEES // (designs := len(names) + 1)):
             raise ValueError(f"examinees can be at most {most:,} with {designs} designs")
         return self
 

@@ -10,8 +10,9 @@ from app.audit.service import record
 from app.db.database import Database
 from app.db.paging import Page, page_of
 from app.db.tables import simulations
+from app.designs.service import get_test
 from app.designs.stored import open_test
-from app.errors import Conflict
+from app.errors import Conflict, Invalid
 from app.jobs.queue import IS_UNFINISHED, lock_queue
 from app.jobs.schemas import Job, JobQuery, JobResult, NewSimulation
 from app.jobs.work import compared_tests
@@ -23,9 +24,12 @@ _SHOWN = select(*(simulations.c[name] for name in Job.__dataclass_fields__))
 
 def submit_job(database: Database, caller: Caller, test_id: str, request: NewSimulation) -> Job:
     """Some worker takes it up within about a second of there being room."""
-    engine = open_test(database, test_id).engine
-    request.draw(1, engine.bank.dimensions)
-    compared_tests(engine, request.compare)
+    stored = open_test(database, test_id)
+    request.draw(1, stored.engine.bank.dimensions)
+    compared_tests(stored.engine, request.compare)
+    for name, other_id in request.compare_tests.items():
+        if get_test(database, other_id).bank_id != stored.bank_id:
+            raise Invalid(f"{name}: That test is on another bank. Compare with one on this bank.")
     job_id = ids.new_id("simulation")
     with database.write() as connection:
         lock_queue(connection)

@@ -28,13 +28,16 @@ class Products:
 
 
 def run(database: Database, test_id: str, request: NewSimulation, progress: Progress) -> Products:
-    stored = open_test(database, test_id)
-    with database.read() as connection:
-        own = stored.with_strata(connection)
-        k = np.ones(len(own.pool))
-        k[: len(own.bank)] = stored.initial_k(connection)
-        withdrawn_ids = {own.pool[i].id for i in np.flatnonzero(stored.withdrawn(connection))}
-    tests = {STORED_DESIGN: own} | compared_tests(own, request.compare)
+    tests, initial_k, withdrawn_ids = {}, {}, set[str]()
+    for name, stored_id in ({STORED_DESIGN: test_id} | request.compare_tests).items():
+        stored = open_test(database, stored_id)
+        with database.read() as connection:
+            test = tests[name] = stored.with_strata(connection)
+            initial_k[name] = np.ones(len(test.pool))
+            initial_k[name][: len(test.bank)] = stored.initial_k(connection)
+            withdrawn_ids |= {test.pool[i].id for i in np.flatnonzero(stored.withdrawn(connection))}
+    own = tests[STORED_DESIGN]
+    tests |= compared_tests(own, request.compare)
     withdrawn = {
         name: np.array([item.id in withdrawn_ids for item in test.pool])
         for name, test in tests.items()
@@ -51,7 +54,7 @@ def run(database: Database, test_id: str, request: NewSimulation, progress: Prog
             examinees,
             seed=request.seed,
             in_flight=request.in_flight,
-            initial_k=k if test is own else None,
+            initial_k=initial_k.get(name),
             withdrawn=withdrawn[name],
             seconds_per_item=request.seconds_per_item,
             progress=lambda share: progress((len(runs) + share) / len(tests)),

@@ -1,3 +1,4 @@
+import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,8 @@ from app.engine.adaptive_test import AdaptiveTest
 from app.engine.design import Design
 from app.engine.estimation import Prior
 from app.engine.strata import Strata
-from app.jobs import queue, service
+from app.jobs import queue, service, work
+from app.jobs.schemas import NewSimulation
 from app.simulation import Examinees, adaptive_test, simulate, sympson_hetter_parameters
 from tests.support.api import NO_CONTROL, Api, admin_key, ladder, refusal
 from tests.support.server import serving
@@ -140,6 +142,13 @@ def test_a_job_equals_the_python_call_on_the_stored_test_and_changes_nothing_liv
         ({"correlation": 0.5}, "one dimension has no correlation"),
         ({"compare": {"long": {"length": 61}}}, "long: The length is 61"),
         ({"compare": {"this test": {"length": 5}}}, "names the stored design"),
+        ({"compare_tests": {"this test": "x"}}, "names the stored design"),
+        ({"compare": {"b": {"length": 5}}, "compare_tests": {"b": "x"}}, "both use the name 'b'"),
+        (
+            {"compare": {"b": {"length": 5}}, "compare_tests": dict.fromkeys("cdefghi", "x")},
+            "at most 7 in all",
+        ),
+        ({"examinees": 500_001, "compare_tests": {"b": "x"}}, "at most 500,000"),
         ({"examines": 5}, "unknown field"),
     ],
 )
@@ -147,6 +156,32 @@ def test_a_request_that_cannot_run_is_refused_and_not_queued(quick_api, request_
     path = f"/tests/{quick_api.test(quick_api.bank(ladder(60)), length=10)}/simulations"
     assert cause in refusal(quick_api.request("POST", path, json=request_), 422)
     assert quick_api.get(path)["total"] == 0
+
+
+def test_a_compared_test_runs_as_it_would_alone_with_its_own_strata_and_k(api, database):
+    bank_id = api.bank(ladder(60))
+    design = {"length": 8, "exposure": {"method": "sympson-hetter"}}
+    plain, edited = (api.test(bank_id, **design) for _ in range(2))
+    moved = [{"id": f"q{n}", "stratum": 4, "substratum": 1} for n in range(0, 60, 3)]
+    api.call("PUT", f"/tests/{edited}/strata", json={"items": moved})
+
+    def summaries(test_id, **compared):
+        request = NewSimulation(examinees=50, compare_tests=compared)
+        result = work.run(database, test_id, request, lambda _: None).result
+        return [each | {"design": None} for each in json.loads(result)["designs"]]
+
+    own, other = summaries(plain, edited=edited)
+    assert own != other
+    assert [other] == summaries(edited)
+
+
+def test_a_compared_test_must_exist_on_the_same_bank(api, test_id):
+    elsewhere = api.test(api.bank(ladder(50)), length=10)
+    path = f"/tests/{test_id}/simulations"
+    for other, status, cause in ((elsewhere, 422, "another bank"), ("test_x", 404, "test_x")):
+        response = api.request("POST", path, json={"compare_tests": {"other": other}})
+        assert cause in refusal(response, status)
+    assert api.get(path)["total"] == 0
 
 
 def test_the_queue_is_bounded_and_cancelling_makes_room(api, test_id):
