@@ -9,7 +9,9 @@ import orjson
 
 from app.console.formats import readable_json
 from app.engine.bank import Bank
-from app.engine.design import Design
+from app.engine.design import MAX_LENGTH, Design
+from app.engine.selection.settings import Selection
+from app.engine.stopping import Stopping
 from app.errors import Invalid
 
 FIELDS = (
@@ -26,20 +28,43 @@ FIELDS = (
     "stopping.time_limit_seconds",
 )
 REST = "json"
-"""The field that holds everything else. Where it repeats another field, it wins."""
+"""The field that holds everything else. Where it repeats another field, they must agree."""
 
 Tree = dict[str, Any]
 
 
+def defaults() -> dict[str, object]:
+    """What each field comes to when it is left empty, as the engine itself fills it in."""
+    plain = Design(length=MAX_LENGTH)
+    mstr = Selection(method="mstr").resolved(MAX_LENGTH)
+    balanced = Selection(method="balanced").resolved(MAX_LENGTH)
+    fewest = Stopping(se=1).resolved(MAX_LENGTH, 1, []).min_length
+    return {
+        "selection.method": plain.selection.method,
+        "selection.strata": mstr.strata,
+        "selection.random_start": f"{mstr.random_start} for MSTR, else {balanced.random_start}",
+        "selection.evenness": balanced.evenness,
+        "exposure.r_max": plain.exposure.r_max,
+        "estimation.method": plain.estimation.method,
+        "stopping.se": str(plain.stopping.se),
+        "stopping.min_length": f"A third, at most {fewest}",
+        "stopping.time_limit_seconds": str(plain.stopping.time_limit_seconds),
+    }
+
+
 def design_from(form: Mapping[str, object]) -> Design:
-    design: Tree = {}
-    for name in FIELDS:
-        if name in form:
-            section, _, leaf = name.rpartition(".")
-            (design.setdefault(section, {}) if section else design)[leaf] = _value(form[name])
-    for name, value in _rest(str(form.get(REST, ""))).items():
-        both_sections = isinstance(value, dict) and isinstance(design.get(name), dict)
-        design[name] = design[name] | value if both_sections else value
+    design, conflicts = _rest(str(form.get(REST, ""))), []
+    for name in filter(form.__contains__, FIELDS):
+        section, _, leaf = name.rpartition(".")
+        holder, typed = design.setdefault(section, {}) if section else design, _value(form[name])
+        if not isinstance(holder, dict):
+            continue  # the design's own checks refuse it
+        if leaf in holder and holder[leaf] != typed:
+            written = readable_json(holder[leaf])
+            conflicts.append(f"{name} is {form[name]} in its field, but {written} in the JSON")
+        holder.setdefault(leaf, typed)
+    if conflicts:
+        raise Invalid.listing("The fields and the JSON disagree. Change or remove one", conflicts)
     return Design.parse(design, "The design")
 
 

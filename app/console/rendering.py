@@ -12,7 +12,7 @@ import orjson
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from app.console import formats, wording
+from app.console import design_form, formats, wording
 from app.console.permissions import may
 
 ROOT = "/console"
@@ -64,4 +64,5 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.policies["json.dumps_function"] = lambda value, **_: orjson.dumps(value).decode()
 _TEMPLATES.globals.update(url=url, asset=partial(url, "static", v=_EDITION), wording=wording)
+_TEMPLATES.globals.update(design_defaults=design_form.defaults())
 _TEMPLATES.filters.update(formats.FILTERS)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from app.engine.design import Design
+
 
 class Term(NamedTuple):
     name: str
@@ -73,6 +75,12 @@ STOP_REASONS = {
     "idle": "Left idle",
 }
 
+COPIED_STRATA = {
+    "kept": "The copy keeps the original’s edited strata.",
+    "reset": "The original’s edited strata are reset to the defaults in this copy, since its bank "
+    "or its number of strata differs.",
+}
+
 MODELS = {"dichotomous": "Dichotomous", "graded": "Graded", "gpcm": "Partial credit"}
 
 READING_CHOICES = {
@@ -84,6 +92,12 @@ READING_CHOICES = {
         "1plg": "Rasch with guessing",
     },
 }
+
+
+def method_name(design: Design) -> str:
+    """MSTR under item eligibility has a name of its own."""
+    is_mstr_ie = (design.selection.method, design.exposure.method) == ("mstr", "eligibility")
+    return "MSTR-IE" if is_mstr_ie else SELECTION[design.selection.method].name
 
 
 def cell_name(stratum: int, substratum: int | None, dimensions: int) -> str:

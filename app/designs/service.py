@@ -20,6 +20,7 @@ from app.designs.strata import capacity_notes, initial_k, save_strata
 from app.designs.windows import add_window
 from app.engine.adaptive_test import AdaptiveTest
 from app.engine.design import Design
+from app.engine.strata import Strata
 from app.errors import Invalid
 
 _SHOWN = select(
@@ -28,9 +29,11 @@ _SHOWN = select(
 )
 
 
-def create_test(database: Database, caller: Caller, request: NewTest) -> Test:
+def create_test(
+    database: Database, caller: Caller, request: NewTest, strata: Strata | None = None
+) -> Test:
     bank_name = get_bank(database, request.bank_id).name
-    engine = AdaptiveTest(load_bank(database, request.bank_id), request.design)
+    engine = AdaptiveTest(load_bank(database, request.bank_id), request.design, strata)
     engine.check()
     k = initial_k(engine)
     stored = StoredTest(ids.new_id("test"), request.bank_id, bank_name, _secret(request), engine)

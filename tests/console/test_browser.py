@@ -170,6 +170,47 @@ def test_awkward_text_stays_text_in_charts_and_fits_a_tablet(page, api):
     assert page.evaluate("window.hit") is None
 
 
+def test_every_column_of_the_widest_tables_shows_on_a_tablet(page, api):
+    page.set_viewport_size(TABLET)
+    test = api.test(api.bank(awkward_items(60, 5)), length=8)
+    session = api.take(test)["id"]
+    api.post(f"/sessions/{session}/rescores", {"reason": "A key was wrong"})
+    for path, label in (
+        (f"sessions/{session}", "Steps"),
+        (f"tests/{test}/exposure", "Exposure by item"),
+        ("audit-log", "Audit log"),
+    ):
+        page.goto(f"/console/{path}")
+        table = page.get_by_role("region", name=label)
+        assert table.evaluate("e => e.scrollWidth - e.clientWidth") == 0, path
+
+
+def test_reading_options_last_until_a_file_of_another_name_is_chosen(page):
+    def choose(name):
+        file = {"name": name, "mimeType": "text/csv", "buffer": b"id,a,b\nq1,1,0\nq2,1,1\n"}
+        page.get_by_label("Drop the bank’s file here").set_input_files(file)
+
+    page.goto("/console/banks/new")
+    scale = page.get_by_label("Scale constant D")
+    scale.select_option("1.7")
+    for name, kept in (("a.csv", "1.7"), ("a.csv", "1.7"), ("b.csv", "")):
+        choose(name)
+        assert scale.input_value() == kept
+
+
+def test_live_rows_refresh_under_keyboard_focus_which_stays_with_its_item(page, api):
+    test = api.test(api.bank(awkward_items(20, 1)), length=4)
+    page.goto(f"/console/tests/{test}/exposure")
+    shown = api.start(test)["item"]["id"]
+    button = page.get_by_role("button", name="Withdraw q9", exact=True)
+    page.keyboard.press("Tab")
+    button.focus()
+    first_row = page.locator("#rows tbody tr").first
+    expect(first_row.get_by_role("cell").nth(1)).to_have_text("1")
+    expect(first_row.get_by_role("link")).to_have_text(shown)
+    expect(button).to_be_focused()
+
+
 def test_a_refusal_appears_in_its_form_and_keeps_what_was_typed(page, api):
     page.goto(f"/console/tests/new?bank_id={api.bank(awkward_items(20, 1))}")
     page.get_by_label("Name", exact=True).fill("Too long")

@@ -176,6 +176,76 @@ def test_a_copied_design_keeps_its_choices_and_follows_a_new_length(chosen):
         assert copy.model_dump() == wanted.model_dump()
 
 
+def test_a_field_that_disagrees_with_the_json_is_refused_with_both_values(console):
+    bank = console.api.bank(awkward_items(60, 2))
+    rest = '{"length": 6, "stopping": {"se": [0.4, 0.5]}, "exposure": {"r_max": 0.2}}'
+    form = {"name": "Spring", "bank_id": bank, "json": rest}
+    refused = console.post("/tests", form | {"stopping.se": "0.3", "exposure.r_max": "0.1"}, 422)
+    assert "stopping.se is 0.3 in its field, but [0.4, 0.5] in the JSON" in refused.text
+    assert "exposure.r_max is 0.1 in its field, but 0.2 in the JSON" in refused.text
+    console.post(
+        "/tests", form | {"length": "6", "stopping.se": "1", "json": '{"stopping": 1}'}, 422
+    )
+    assert console.api.get("/tests")["total"] == 0
+    console.post("/tests", form | {"length": "6", "exposure.r_max": "0.20"})
+    assert console.api.get("/tests")["total"] == 1
+
+
+def test_a_placeholder_is_what_its_empty_field_comes_to(console):
+    api, bank = console.api, console.api.bank(ladder(100))
+    design = api.get(f"/tests/{api.test(bank, length=8, selection={'method': 'balanced'})}")[
+        "design"
+    ]
+    inputs = console.get("/tests/new").attributes("input")
+    shown = {field["name"]: field.get("placeholder") for field in inputs}
+    for name in ("selection.strata", "selection.evenness", "exposure.r_max", "stopping.se"):
+        section, leaf = name.split(".")
+        assert shown[name] == str(design[section][leaf])
+    assert [field["value"] for field in inputs if "checked" in field] == ["mstr", "", "eap"]
+
+
+def test_a_copy_keeps_edited_strata_where_they_fit_and_otherwise_says_so(console):
+    api = console.api
+    bank, other_bank = api.bank(awkward_items(60, 2)), api.bank(awkward_items(61, 2))
+    original = api.test(bank, length=8)
+
+    def copy(**changes):
+        inputs = console.get("/tests/new", copy_of=original).attributes("input")
+        form = {each["name"]: each["value"] for each in inputs if each.get("type") != "radio"}
+        return console.post("/tests", form | {"bank_id": bank} | changes)
+
+    def places(path):
+        return api.get(f"{path.removeprefix('/console')}/strata")["items"]
+
+    assert "edited strata" not in copy(bank_id=other_bank).text
+    console.post(f"/tests/{original}/strata", {"x_min": 1, "cell": "3/2"})
+    kept = copy(length="10")
+    assert "keeps the original’s edited strata" in kept.text
+    assert places(kept.path) == places(f"/tests/{original}")
+    for changes in ({"bank_id": other_bank}, {"selection.strata": "2"}, {"length": "3"}):
+        assert "strata are reset" in copy(**changes, dry_run="true").text
+        assert "strata are reset" in copy(**changes).text
+    fresh = api.test(other_bank, length=8)
+    assert places(copy(bank_id=other_bank).path) == places(f"/tests/{fresh}")
+
+
+@pytest.mark.parametrize(("name", "label"), [("B", "B"), ("this test", "the other test")])
+def test_a_comparison_with_another_test_names_the_test_itself(console, name, label):
+    api, bank = console.api, console.api.bank(ladder(40))
+    test = api.test(bank, length=4)
+    other = api.post("/tests", {"name": name, "bank_id": bank, "design": {"length": 4}})["id"]
+    job = console.post(f"/tests/{test}/simulations", {"examinees": 5, "compare": other})
+    asked = api.get(job.path.removeprefix("/console"))["request"]
+    assert (asked["compare"], asked["compare_tests"]) == ({}, {label: other})
+    assert console.get(f"/tests/{test}/simulations").tables["Simulations"][0][2] == label
+
+
+@pytest.mark.parametrize(("exposure", "name"), [({}, "MSTR-IE"), ({"method": "none"}, "MSTR")])
+def test_the_heading_calls_mstr_under_eligibility_mstr_ie(console, exposure, name):
+    test = console.api.test(console.api.bank(ladder(40)), length=4, exposure=exposure)
+    assert f" {name} · 4 items" in console.get(f"/tests/{test}").text
+
+
 def test_items_move_between_strata_by_id_or_by_box_until_a_session_starts(console):
     api, items = console.api, awkward_items(40, 2)
     test = api.test(api.bank(items), length=4)
@@ -224,7 +294,8 @@ def test_the_headline_holds_the_highest_rate_against_r_max(console, exposure, ve
     test = console.api.test(console.api.bank(ladder(10)), **design)
     for _ in range(5):
         console.api.start(test)
-    assert f"Highest rate {verdict}" in console.get(f"/tests/{test}/exposure").text
+    for counted in ({}, {"latest": 100}):
+        assert f"Highest rate {verdict}" in console.get(f"/tests/{test}/exposure", **counted).text
 
 
 def test_the_population_is_offered_as_json_that_the_design_form_takes(console):

@@ -11,10 +11,9 @@ from app.console.routing import ROWS, Posted, asked, compute, page_router
 from app.db.database import Database
 from app.designs.schemas import TestQuery
 from app.designs.service import get_test, list_tests
-from app.engine.design import Design
 from app.jobs import routes as api
 from app.jobs import service
-from app.jobs.schemas import JobQuery, NewSimulation
+from app.jobs.schemas import STORED_DESIGN, JobQuery, NewSimulation
 from app.simulation.comparison import summary_sections
 from app.simulation.report import Section
 from app.web.forms import Form
@@ -46,7 +45,7 @@ def submit_simulation(test_id: str, form: Posted, database: Db, caller: CurrentC
     fields = {name: form.values[name] for name in _NUMBERS if name in form.values}
     for name in {"mean", "sd"} & form.values.keys():
         fields[name] = str(form.values[name]).replace(",", " ").split()
-    fields["compare"] = _compared(database, form)
+    fields |= _compared(database, form)
     new = NewSimulation.parse(fields, "The simulation", strict=False)
     job = compute(service.submit_job, database, caller, test_id, new, heavy=service.is_heavy(new))
     return redirect(url("simulations", job.id))
@@ -75,13 +74,13 @@ def cancel_simulation(
     return notice(request, "Cancelled the simulation.")
 
 
-def _compared(database: Database, form: Form) -> dict[str, Design]:
+def _compared(database: Database, form: Form) -> dict[str, object]:
     choice = str(form.values.get("compare", ""))
     if choice == "variation":
-        return {str(form.values.get("name", "variation")): design_from(form.values)}
+        return {"compare": {form.values.get("name", "variation"): design_from(form.values)}}
     if choice:
-        other = get_test(database, choice)
-        return {other.name: other.design}
+        name = get_test(database, choice).name
+        return {"compare_tests": {"the other test" if name == STORED_DESIGN else name: choice}}
     return {}
 
 

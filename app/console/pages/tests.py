@@ -1,9 +1,12 @@
 """Designing a test, and opening and closing it."""
 
-from typing import Any
+from dataclasses import astuple
+from typing import Any, Literal
 
+import numpy as np
 from fastapi import Request, Response
 
+from app.access.roles import Caller
 from app.banks.schemas import BankQuery
 from app.banks.service import get_bank, list_banks, load_bank
 from app.console.design_form import design_from, form_for
@@ -14,10 +17,12 @@ from app.db.database import Database
 from app.db.paging import EVERYTHING, Query
 from app.designs import service, windows
 from app.designs.schemas import NewTest, Test, TestQuery
+from app.designs.stored import open_test
 from app.designs.strata import capacity_notes
 from app.designs.windows import NewWindow
 from app.engine.adaptive_test import AdaptiveTest
 from app.engine.design import Design
+from app.engine.strata import Strata
 from app.schema import Label
 from app.web.routing import CurrentCaller, Db
 
@@ -29,6 +34,11 @@ _SHORT_REPLAY = 200
 class StartingPoint(Query):
     bank_id: Label | None = None
     copy_of: Label | None = None
+
+
+class Arrival(Query):
+    strata: Literal["kept", "reset"] | None = None
+    """What became of the edited strata of the test that this one was just copied from."""
 
 
 def test_context(database: Database, test_id: str) -> dict[str, Any]:
@@ -70,7 +80,7 @@ def show_design_form(request: Request, database: Db) -> Response:
     values = {"length": "30", "bank_id": start.bank_id}
     if start.copy_of:
         test = service.get_test(database, start.copy_of)
-        values = {"bank_id": test.bank_id, "name": f"{test.name} (copy)"[:200]}
+        values = {"bank_id": test.bank_id, "name": f"{test.name} (copy)"[:200], "copy_of": test.id}
         values |= design_fields(database, test)
     banks = list_banks(database, BankQuery(limit=1000)).items
     return page(request, "tests/new.html", banks=banks, values=values)
@@ -79,19 +89,22 @@ def show_design_form(request: Request, database: Db) -> Response:
 @router.post("/tests", openapi_extra=like("create_test"))
 def create_test(request: Request, form: Posted, database: Db, caller: CurrentCaller) -> Response:
     design, bank_id = design_from(form.values), str(form.values.get("bank_id", ""))
+    copy_of = str(form.values.get("copy_of", ""))
     heavy = service.is_heavy(database, bank_id, design)
+    if copy_of:
+        heavy = heavy or is_heavy(database, service.get_test(database, copy_of))
     if "dry_run" in form.values:
-        view = compute(_checked, database, bank_id, design, heavy=heavy)
+        view = compute(_checked, database, bank_id, design, copy_of, heavy=heavy)
         return page(request, "tests/checked.html", **view)
     new = NewTest.parse({"name": form.values.get("name", ""), "bank_id": bank_id, "design": design})
-    test = compute(service.create_test, database, caller, new, heavy=heavy)
-    return redirect(url("tests", test.id))
+    return redirect(compute(_create, database, caller, new, copy_of, heavy=heavy))
 
 
 @router.get("/tests/{test_id}", openapi_extra=like("get_test"))
 def show_test(test_id: str, request: Request, database: Db) -> Response:
     found = windows.list_windows(database, test_id, EVERYTHING).items
-    return page(request, "tests/design.html", windows=found, **test_context(database, test_id))
+    fate, context = asked(request, Arrival).strata, test_context(database, test_id)
+    return page(request, "tests/design.html", windows=found, strata_fate=fate, **context)
 
 
 @router.post("/tests/{test_id}/close", openapi_extra=like("close_test"))
@@ -113,7 +126,30 @@ def _fields(database: Database, test: Test) -> dict[str, str]:
     return form_for(test.design, load_bank(database, test.bank_id))
 
 
-def _checked(database: Database, bank_id: str, design: Design) -> dict[str, object]:
-    test = AdaptiveTest(load_bank(database, bank_id), design)
+def _checked(database: Database, bank_id: str, design: Design, copy_of: str) -> dict[str, object]:
+    strata, fate = _copied_strata(database, copy_of, bank_id, design)
+    test = AdaptiveTest(load_bank(database, bank_id), design, strata)
     test.check()
-    return {"design": test.design, "notes": capacity_notes(test)}
+    return {"design": test.design, "notes": capacity_notes(test), "strata_fate": fate}
+
+
+def _create(database: Database, caller: Caller, new: NewTest, copy_of: str) -> str:
+    """The new test's address."""
+    strata, fate = _copied_strata(database, copy_of, new.bank_id, new.design)
+    return url("tests", service.create_test(database, caller, new, strata).id, strata=fate)
+
+
+def _copied_strata(
+    database: Database, copy_of: str, bank_id: str, design: Design
+) -> tuple[Strata | None, str | None]:
+    """The original's strata if they were edited and fit the copy, and what became of the edits."""
+    if not copy_of:
+        return None, None
+    original = open_test(database, copy_of)
+    with database.read() as connection:
+        strata = original.strata(connection)
+    if np.array_equal(astuple(strata), astuple(original.engine.strata)):
+        return None, None
+    count = design.selection.resolved(design.length).strata
+    fits = (bank_id, count) == (original.bank_id, original.engine.design.selection.strata)
+    return (strata, "kept") if fits else (None, "reset")

@@ -78,21 +78,27 @@ function prepare(root, chosenAddress) {
   if ("verdict" in root.dataset) root.focus();
 }
 
+// A control is known by what it does and not by where it stands, since rows change places.
+const identity = (e) => JSON.stringify([e.tagName, e.href, e.value, e.ariaLabel ?? e.textContent]);
+
 function replace(old, fresh) {
-  const hadFocus = old.contains(document.activeElement);
+  const focused = old.contains(document.activeElement) && identity(document.activeElement);
+  const scrolled = all(".scroll", old).map((e) => [e.scrollLeft, e.scrollTop]);
   document.adoptNode(fresh);
   old.replaceWith(fresh);
   prepare(fresh, old.dataset.load);
-  if (hadFocus) {
-    fresh.tabIndex = -1;
-    fresh.focus({ preventScroll: true });
-  }
   // What was there stands in until the new is loaded or drawn, so that nothing jumps.
   if (fresh.dataset.load) fresh.replaceChildren(...old.children);
   all(".plot", old).forEach((plot, index) => {
     plot.view?.finalize();
     all(".plot", fresh)[index]?.append(...plot.children);
   });
+  scrolled.forEach((place, index) => all(".scroll", fresh)[index]?.scrollTo(...place));
+  if (focused) {
+    const same = all("a, button, summary, [tabindex]", fresh).find((e) => identity(e) === focused);
+    fresh.tabIndex = -1;
+    (same ?? fresh).focus({ preventScroll: true });
+  }
 }
 
 async function load(holder) {
@@ -107,8 +113,7 @@ async function refresh() {
   if (one("#problem", page)) throw new Error("The service refused.");
   for (const old of all("[data-live]")) {
     const fresh = page.getElementById(old.id);
-    const inUse = one(":focus-visible, dialog[open]", old);
-    if (fresh && !inUse && fresh.outerHTML !== sources.get(old)) replace(old, fresh);
+    if (fresh && fresh.outerHTML !== sources.get(old)) replace(old, fresh);
   }
 }
 
@@ -186,8 +191,12 @@ document.addEventListener("cancel", ({ target }) => {
 document.addEventListener("change", ({ target }) => {
   applyConditions();
   if (!target.form?.matches("[data-preview]")) return;
-  // What was answered about one file says nothing of the next.
-  if (target.name === "file") all("[data-option]").forEach((field) => (field.value = ""));
+  if (target.name === "file" && target.files.length) {
+    const [earlier, { name }] = [target.dataset.chosen, target.files[0]];
+    target.dataset.chosen = name;
+    // What was answered about one file says nothing of the next.
+    if (earlier && earlier !== name) all("[data-option]").forEach((field) => (field.value = ""));
+  }
   if (target.name !== "name") preview(target.form);
 });
 
