@@ -10,17 +10,17 @@ from app.simulation import adaptive_test
 from tests.blueprints import PUBLISHED, UNCONTROLLED, broken_rules, published_blueprint, run
 
 
-def timed(bank, design, examinees):
+def timed(bank, design, examinees, in_flight):
     """A step is the pick, the simulated answer and the new estimate."""
     start = process_time()
-    result, tests = run(adaptive_test(bank, design), examinees)
+    result, tests = run(adaptive_test(bank, design), examinees, in_flight=in_flight)
     return result, tests, 1000 * (process_time() - start) / sum(map(len, tests))
 
 
-def report(label, bank, length, rules, design, examinees):
+def report(label, bank, length, rules, design, examinees, in_flight=50):
     design = {"length": length, **design}
-    result, tests, step = timed(bank, {**design, "blueprint": rules}, examinees)
-    free_step = timed(bank, design, examinees)[2]
+    result, tests, step = timed(bank, {**design, "blueprint": rules}, examinees, in_flight)
+    free_step = timed(bank, design, examinees, in_flight)[2]
     violations = sum(
         len(set(items)) != length or bool(broken_rules(bank, rules, items)) for items in tests
     )
@@ -39,6 +39,7 @@ def main(examinees=1000):
         # Two science rules put certain items in every test, which no r_max below 1 allows.
         rules = [r for r in rules if "include" not in r and r.get("where") != {"STANDARD": [3]}]
         report(f"{name}, MSTR-IE", bank, length, rules, {}, examinees)
+        report(f"{name}, all at once", bank, length, rules, {}, examinees, in_flight=examinees)
 
 
 if __name__ == "__main__":

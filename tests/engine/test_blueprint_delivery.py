@@ -292,6 +292,15 @@ def test_a_test_that_may_stop_early_meets_its_minimums_first(order, min_length):
     assert_all_meet(AREAS, rules, tests, max(9, min_length))
 
 
+@pytest.mark.parametrize("method", ["mstr", "balanced", "d-optimal"])
+@pytest.mark.parametrize("minimum", [[], [{"where": {"AREA": "D"}, "min": 2}]])
+def test_an_order_gives_each_value_about_its_share_of_the_bank(method, minimum):
+    bank = bank_of([{"DOK": min(n % 4, 2), "AREA": "AD"[n % 11 == 0]} for n in range(240)])
+    test = checked(bank, 16, [*minimum, {"order_by": "DOK"}], selection={"method": method})
+    served = np.minimum(np.ravel(run(test, 30)[1]) % 4, 2)
+    assert np.bincount(served) / served.size == pytest.approx([0.25, 0.25, 0.5], abs=0.08)
+
+
 def test_field_test_items_never_interrupt_a_passage():
     field_test = {"items": [{"id": f"new{n}"} for n in range(8)], "count": 4}
     test = checked(PASSAGES, 12, READING, field_test=field_test, **UNCONTROLLED)

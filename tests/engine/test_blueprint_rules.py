@@ -44,7 +44,7 @@ def blamed(error):
 def test_a_stored_blueprint_reads_as_it_was_written():
     design = checked(BANK, 10, EVERY_KIND, **UNCONTROLLED).design
     assert json.loads(design.model_dump_json())["blueprint"] == EVERY_KIND
-    assert Design.model_validate_json(design.model_dump_json()) == design
+    assert Design.model_validate_json(design.model_dump_json()).resolved(BANK) == design
 
 
 def test_the_json_schema_offers_each_kind_of_rule():

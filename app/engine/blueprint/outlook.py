@@ -8,9 +8,10 @@ from app.engine import bends
 from app.engine.arrays import Bools, Floats, Ints
 from app.engine.blueprint.blueprint import Blueprint
 from app.engine.blueprint.quotas import NO_PASSAGE
+from app.engine.blueprint.rows import first_of_each_kind
 
 BACKSTOP_PENALTY = bends.BACKSTOP // bends.ELIGIBILITY
-PENALTY_WEIGHT = 10
+PENALTY_WEIGHT = 80
 _HEAVIEST_PENALTY = 1000 * BACKSTOP_PENALTY
 
 
@@ -61,6 +62,25 @@ class Outlook:
             # Spare places go to the end of the order, where they keep no minimum waiting.
             rank = self.blueprint.quotas.rank
             weight += 3 * (rank < rank.max())
+        return weight
+
+    @property
+    def is_paced(self) -> bool:
+        """Whether each rank of the order should get its share of the bank."""
+        quotas = self.blueprint.quotas
+        return quotas.order_rule is not None and quotas.passages_rule is None and self.help is None
+
+    @cached_property
+    def paced_weight(self) -> Floats:
+        """For a whole new plan, in which items beyond their rank's share weigh more."""
+        if not self.is_paced:
+            return self.weight
+        quotas = self.blueprint.quotas
+        in_bank = np.bincount(quotas.rank, ~quotas.excluded)
+        ends = np.rint(in_bank.cumsum() / in_bank.sum() * self.blueprint.length).astype(np.int64)
+        due = np.diff(np.maximum(ends - len(self.served), 0), prepend=0)
+        weight = self.weight + 2
+        weight[first_of_each_kind(self.allowed, quotas.rank, self.weight, due[quotas.rank])] -= 2
         return weight
 
     def may_go_next(self, rest: list[int]) -> Bools:

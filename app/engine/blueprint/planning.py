@@ -59,7 +59,8 @@ def _reviewed(outlook: Outlook, choice: Choice) -> Choice:
         effort = _IF_EASY
     else:
         return choice
-    rest, weight = _completion(outlook, outlook.allowed).exact(effort, _GAP), outlook.weight
+    rest = _completion(outlook, outlook.allowed).exact(effort, _GAP)
+    weight = outlook.paced_weight
     if rest and (choice.falls_short or weight[rest].sum() < weight[choice.rest].sum()):
         return best_by_swap(outlook, mended(outlook, rest))
     return choice
@@ -89,10 +90,13 @@ def _with_one_of(outlook: Outlook, cheaper: Ints, choice: Choice) -> Choice:
     """
     one_of = np.zeros_like(outlook.allowed)
     one_of[cheaper] = True
-    now_or_planned = outlook.may_go_next(choice.rest)
+    now = outlook.may_go_next(choice.rest)
+    now_or_planned = now.copy()
     now_or_planned[choice.rest] = True
     rest = _completion(outlook, outlook.allowed & now_or_planned).exact(_IF_EASY, _GAP, one_of)
-    if rest and outlook.penalty[rest].sum() <= outlook.penalty[choice.rest].sum():
+    if not rest or (outlook.is_paced and now[rest].sum() > now[choice.rest].sum()):
+        return choice
+    if outlook.penalty[rest].sum() <= outlook.penalty[choice.rest].sum():
         other = best_by_swap(outlook, rest)
         if outlook.tier[other.item] < outlook.tier[choice.item]:
             return other
@@ -101,4 +105,4 @@ def _with_one_of(outlook: Outlook, cheaper: Ints, choice: Choice) -> Choice:
 
 def _completion(outlook: Outlook, allowed: Bools) -> Completion:
     rows = outlook.blueprint.rows
-    return Completion(rows, outlook.served, outlook.places_left, allowed, outlook.weight)
+    return Completion(rows, outlook.served, outlook.places_left, allowed, outlook.paced_weight)

@@ -96,12 +96,15 @@ class Rows:
         return of_items.astype(np.int64)
 
 
-def first_of_each_kind(among: Bools, kind: Ints, weight: Floats, count: int) -> Ints:
-    """The lightest `count` items of each kind. Filling that many places needs no others."""
+def first_of_each_kind(among: Bools, kind: Ints, weight: Floats, count: int | Ints) -> Ints:
+    """The lightest `count` items of each kind. Filling that many places needs no others.
+
+    For a count that differs by kind, give each item that of its own, (B,).
+    """
     items = np.flatnonzero(among)
     items = items[np.lexsort((weight[items], kind[items]))]
     place = np.arange(len(items)) - kind[items].searchsorted(kind[items])
-    return items[place < count]
+    return items[place < np.broadcast_to(count, among.shape)[items]]
 
 
 def _indicators(columns: list[Ints], width: int) -> sparse.csr_array:

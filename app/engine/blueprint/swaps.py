@@ -35,6 +35,8 @@ def best_by_swap(outlook: Outlook, rest: list[int]) -> Choice:
             if (kind := outlook.blueprint.rows.kind[item]) in refused:
                 continue
             room = [out for out in swaps.making_room(item, rest) if penalty[out] >= penalty[item]]
+            if outlook.is_paced:
+                room = [out for out in room if may_go_next[out] or penalty[out] > penalty[item]]
             if not room:
                 refused.add(kind)
                 continue

@@ -88,7 +88,7 @@ class Picker:
     def _sessions_planned(self, exposure: Exposure) -> int:
         """The ended sessions, and the open ones that have a plan, which is a whole test each."""
         held = exposure.served - exposure.administered + exposure.reserved
-        open_plans = math.ceil(held[: len(self._bank)].sum() / self._design.length)
+        open_plans = math.ceil(int(held[: len(self._bank)].sum()) / self._design.length)
         return exposure.sessions_ended + open_plans
 
     def _merit(self, cohort: Cohort, exposure: Exposure, position: Ints) -> Floats:
