@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from app.bankfiles.limits import MAX_CELLS
 from app.engine.bank import Bank
 from app.engine.cohort import NONE
 from app.engine.estimation import Estimation, Estimator, Responses
+from app.engine.parameters import Parameters
 from app.errors import Invalid, TooLarge
 from app.scoring.estimate import Estimate, score_refusal
 from app.spreadsheet import csv_text
@@ -27,10 +29,15 @@ class Score(Estimate):
 
 def score_all(bank: Bank, estimation: Estimation, answers: ResponseReading) -> Iterator[Score]:
     """`estimation` must be resolved for the bank."""
-    estimator = Estimator(bank.parameters, estimation)
+    # The estimator looks likelihoods up in a table if the bank is small, so cut it down.
+    used = np.bincount(answers.items[answers.scores != NONE], minlength=len(bank)) > 0
+    used[0] = True  # there may be no answers at all
+    estimator = Estimator(Parameters(list(compress(bank.items, used))), estimation)
+    places = used.cumsum() - 1
     for start in range(0, len(answers.examinees), _EXAMINEES_AT_ONCE):
         rows = slice(start, start + _EXAMINEES_AT_ONCE)
-        found = estimator.estimate(Responses(answers.items[rows], answers.scores[rows]))
+        items = places.take(answers.items[rows], mode="clip")
+        found = estimator.estimate(Responses(items, answers.scores[rows]))
         columns = (column.tolist() for column in (found.theta, found.se, found.covariance))
         answered = (answers.scores[rows] != NONE).sum(axis=1).tolist()
         yield from map(Score, *columns, found.estimator.tolist(), answers.examinees[rows], answered)
