@@ -6,12 +6,14 @@ from typing import Literal
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from app.db.database import TIMEOUT_SECONDS
+
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="THETALINE_", env_ignore_empty=True)
 
     database_url: str = Field(default_factory=lambda: f"sqlite:///{Path.cwd() / 'thetaline.db'}")
-    database_timeout_seconds: float = Field(default=5, ge=0.1, le=600)
+    database_timeout_seconds: float = Field(default=TIMEOUT_SECONDS, ge=0.1, le=600)
     """How long the database may be silent, or a lock stay taken, before a request gets a 503."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """`info` logs each request, except steps and health checks that succeed; `debug` those too."""

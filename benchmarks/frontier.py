@@ -1,6 +1,6 @@
 """The figures and the chart of docs/balanced.md.
 
-OPENBLAS_NUM_THREADS=1 uv run python benchmarks/frontier.py [claims] [banks] [chart]
+OPENBLAS_NUM_THREADS=1 uv run python -m benchmarks.frontier [claims] [banks] [chart]
 """
 
 import argparse
@@ -11,11 +11,11 @@ import numpy as np
 from scipy.stats import sem
 
 from app.charts import svg
-from app.charts.frontier import FrontierPoint, frontier
 from app.engine.bank import Bank
 from app.engine.estimation import Estimation, Estimator, Prior, Responses
 from app.engine.item import Item
 from app.simulation import DEFAULT_IN_FLIGHT, Examinees, adaptive_test, simulate
+from benchmarks.frontier_chart import FrontierPoint, frontier
 
 CHART = Path(__file__).parents[1] / "docs" / "images" / "frontier.svg"
 CORRELATION = 0.3

@@ -9,6 +9,7 @@ from app.db.database import Database
 from app.main import create_app
 from app.settings import Settings
 from tests.support.api import Api, admin_key
+from tests.support.needs import require
 from tests.support.postgres import Postgres, find_binaries, new_database
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -19,12 +20,12 @@ settings.load_profile("seeded")
 def postgres_server_url():
     if url := os.environ.get("THETALINE_TEST_DATABASE_URL"):
         yield url
-    elif find_binaries():
+    else:
+        require(
+            find_binaries(), "PostgreSQL's server, or THETALINE_TEST_DATABASE_URL"
+        )
         with Postgres(durable=False) as server:
             yield server.url
-    else:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("needs PostgreSQL: install its server, or set THETALINE_TEST_DATABASE_URL")
 
 
 @pytest.fixture

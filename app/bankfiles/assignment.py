@@ -18,9 +18,9 @@ from app.bankfiles.layouts import (
 )
 from app.bankfiles.options import OptionNeeded
 from app.bankfiles.table import Table
-from app.bankfiles.wording import listed, quoted
 from app.engine.item import MAX_DIMENSIONS
 from app.errors import Invalid, TooLarge
+from app.wording import listed, quoted
 
 _USUAL_SCALES = (1.0, 1.7, 1.701, 1.702)
 _EXAMPLE = "id=ITEM,a=SLOPE,b=DIFFICULTY,c=GUESS (a column's number also serves)"

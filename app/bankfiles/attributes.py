@@ -6,15 +6,16 @@ from pydantic import JsonValue, ValidationError
 
 from app.bankfiles.cells import composed, is_content, key, typed
 from app.bankfiles.columns import ColumnReading
+from app.bankfiles.faults import Fault, refuse
 from app.bankfiles.ids import match_ids
 from app.bankfiles.layouts import ID_NAMES, ID_NAMES_OF_LAST_RESORT
 from app.bankfiles.limits import MAX_BANK_COLUMNS, check_count
 from app.bankfiles.options import OptionNeeded
 from app.bankfiles.table import Table, read_table
-from app.bankfiles.wording import Fault, counted, listed, quoted, refuse
 from app.engine.bank import Bank
 from app.engine.item import Attribute, Item
 from app.errors import Invalid, Problem, TooLarge, validation_causes
+from app.wording import counted, listed, quoted
 
 _HEADLINE = "The attributes file was refused"
 

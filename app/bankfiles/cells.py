@@ -6,8 +6,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-from app.bankfiles.wording import quoted
 from app.engine.item import Attribute
+from app.wording import quoted
 
 MISSING = frozenset(
     {"", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"}

@@ -6,7 +6,7 @@ from app.bankfiles.layouts import MODELS, Layout, NamedModel, is_statistic, layo
 from app.bankfiles.options import OptionNeeded, ReadingOptions
 from app.bankfiles.parameters import Conventions
 from app.bankfiles.table import Table
-from app.bankfiles.wording import listed, quoted
+from app.wording import listed, quoted
 
 
 def settle_conventions(

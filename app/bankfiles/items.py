@@ -9,13 +9,14 @@ from pydantic import ValidationError
 from app.bankfiles.attributes import attributes_by_row
 from app.bankfiles.cells import MISSING
 from app.bankfiles.columns import Columns
+from app.bankfiles.faults import Fault, on_lines, refuse
 from app.bankfiles.limits import check_count
 from app.bankfiles.parameters import Parameters, RowReader
 from app.bankfiles.table import Table
-from app.bankfiles.wording import Fault, counted, listed, on_lines, quoted, refuse
 from app.engine.bank import MAX_ITEMS
 from app.engine.item import Item
 from app.errors import Invalid, validation_causes
+from app.wording import counted, listed, quoted
 
 _REPEATS_WORTH_NAMING = 5
 

@@ -6,7 +6,7 @@ from app.bankfiles.cells import numbers_among
 from app.bankfiles.columns import Columns
 from app.bankfiles.layouts import hinted_roles
 from app.bankfiles.table import Table
-from app.bankfiles.wording import listed
+from app.wording import listed
 
 _Answer = list[tuple[str, str]]
 

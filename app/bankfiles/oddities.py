@@ -8,9 +8,9 @@ from itertools import islice
 from app.bankfiles.cells import is_number, key, words
 from app.bankfiles.footer import statistic_named
 from app.bankfiles.limits import MAX_BANK_COLUMNS
-from app.bankfiles.wording import counted, listed, quoted
 from app.engine.bank import Bank
 from app.engine.item import Attribute, Item
+from app.wording import counted, listed, quoted
 
 _TEXTS_COMPARED = 1000
 _SEPARATE_SCALES = {"subtest", "subscale", "scale", "dimension", "dim", "factor", "trait", "sgarea"}

@@ -7,9 +7,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from app.bankfiles.wording import quoted
 from app.errors import Invalid
 from app.schema import Schema
+from app.wording import quoted
 
 # A form sends its empty fields too.
 _Text = Annotated[str, Field(max_length=10_000), AfterValidator(lambda text: text.strip() or None)]

@@ -9,8 +9,8 @@ from app.bankfiles.cells import NO_NUMBER, key, number
 from app.bankfiles.columns import PARAMETERS, Columns
 from app.bankfiles.layouts import MODELS, Layout, NamedModel
 from app.bankfiles.options import OptionNeeded, pairs_text
-from app.bankfiles.wording import quoted
 from app.engine.item import Model
+from app.wording import quoted
 
 _Values = dict[str, list[float | None]]
 _ASYMPTOTES = {"lower": 0.0, "upper": 1.0}

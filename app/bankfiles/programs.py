@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from app.bankfiles.cells import is_number, key, numbers_among
+from app.bankfiles.faults import Fault, on_lines
 from app.bankfiles.limits import check_count
 from app.bankfiles.parameters import logistic
 from app.bankfiles.table import Table
-from app.bankfiles.wording import Fault, on_lines
 from app.engine.bank import MAX_ITEMS
 from app.engine.item import MAX_CATEGORIES, MAX_DIMENSIONS
 from app.errors import Invalid

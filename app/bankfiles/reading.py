@@ -12,6 +12,7 @@ from app.bankfiles.cells import composed, is_number, key
 from app.bankfiles.columns import ColumnReading
 from app.bankfiles.conventions import settle_conventions
 from app.bankfiles.delimited import decode
+from app.bankfiles.faults import Fault, refuse
 from app.bankfiles.items import build_items
 from app.bankfiles.layouts import ID_NAMES, role_of
 from app.bankfiles.leftovers import check_leftovers
@@ -21,11 +22,11 @@ from app.bankfiles.options import OptionNeeded, ReadingOptions, pairs_text, pars
 from app.bankfiles.parameters import RowReader
 from app.bankfiles.programs import from_winsteps, is_winsteps, read_program_file
 from app.bankfiles.table import Table, read_table
-from app.bankfiles.wording import Fault, listed, quoted, refuse
 from app.bankfiles.workbook import is_workbook
 from app.engine.bank import MAX_ITEMS, Bank
 from app.engine.item import Item
 from app.errors import Invalid, validation_causes
+from app.wording import listed, quoted
 
 _JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[{\]])')
 

@@ -9,14 +9,15 @@ from operator import itemgetter
 import numpy as np
 
 from app.bankfiles.cells import NO_NUMBER, composed, is_number, key, number, words
+from app.bankfiles.faults import Fault, on_lines, refuse
 from app.bankfiles.ids import guess_id_column, loose, match_ids
 from app.bankfiles.limits import MAX_CELLS, check_count
 from app.bankfiles.table import Table, read_table
-from app.bankfiles.wording import Fault, counted, listed, on_lines, quoted, refuse
 from app.engine.arrays import Ints
 from app.engine.bank import Bank
 from app.engine.item import MAX_CATEGORIES
 from app.errors import Invalid
+from app.wording import counted, listed, quoted
 
 NO_RESPONSE = -1
 

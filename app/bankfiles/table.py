@@ -10,13 +10,14 @@ from dataclasses import dataclass, field, replace
 
 from app.bankfiles.cells import is_number, key
 from app.bankfiles.delimited import SEPARATORS, decode, text_rows
+from app.bankfiles.faults import Fault, on_lines, refuse
 from app.bankfiles.footer import count_summaries
 from app.bankfiles.header import Header, Row, filled, find_header
 from app.bankfiles.limits import MAX_CELLS, MAX_ROWS, check_count, check_size
 from app.bankfiles.options import OptionNeeded
-from app.bankfiles.wording import Fault, listed, on_lines, quoted, refuse
 from app.bankfiles.workbook import is_workbook, read_sheets, sheet_rows
 from app.errors import Invalid
+from app.wording import listed, quoted
 
 _SAMPLE_CHARACTERS = 2**21
 _WITH_COMMA = re.compile(r"[-−]?[0-9]+,[0-9]+")

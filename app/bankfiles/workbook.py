@@ -20,9 +20,9 @@ from python_calamine import (
 
 from app.bankfiles.limits import MAX_CELLS, MAX_UNPACKED_BYTES, check_count
 from app.bankfiles.options import OptionNeeded
-from app.bankfiles.wording import listed, quoted
 from app.errors import Invalid, TooLarge
 from app.spreadsheet import unguarded
+from app.wording import listed, quoted
 
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MAX_PARTS = 2_000

@@ -21,7 +21,7 @@ def check(
     from collections import Counter
 
     from app.bankfiles import export_bank
-    from app.bankfiles.wording import counted
+    from app.wording import counted
 
     read = reading.load_bank(file, scale, model, columns, where, sheet, attributes)
     for column in read.columns:

@@ -131,8 +131,8 @@ def load_responses(
 ) -> "ResponseReading":
     """Reads the responses, and prints the reader's notes on stderr."""
     from app.bankfiles import OptionNeeded, read_responses
-    from app.bankfiles.wording import listed
     from app.errors import Invalid
+    from app.wording import listed
 
     try:
         answers = read_responses(

@@ -87,8 +87,8 @@ def simulate(
 ) -> None:
     """Simulate a design, or compare several on the same examinees. Needs no database."""
     from app import simulation
-    from app.bankfiles.wording import counted
     from app.simulation.comparison import write_results
+    from app.wording import counted
 
     if sum([bool(abilities), bool(responses), (mean, sd, correlation) != (None,) * 3]) > 1:
         raise Invalid(

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 
-from app.bankfiles.wording import counted
+from app.wording import counted
 
 _LINE = 72
 

@@ -16,7 +16,6 @@ from app.engine.adaptive_test import AdaptiveTest
 from app.engine.arrays import Floats
 from app.engine.cohort import NONE, Cohort
 from app.engine.exposure import Exposure
-from app.engine.goals import Goals
 from app.engine.selection.criteria import CRITERIA
 from app.engine.strata import wanted_cells
 from app.sessions.schemas import ShownItem
@@ -120,8 +119,7 @@ def _explained(test: AdaptiveTest, before: Cohort, item: int, merit: Floats) -> 
 
 def _stage(test: AdaptiveTest, before: Cohort, item: int) -> str:
     design, dimensions, position = test.design, test.bank.dimensions, before.answered + 1
-    goals = Goals(design, test.strata)
-    progress = goals.progress(before, position)
+    progress = test.goals.progress(before, position)
     stratum, substratum = wanted_cells(design.selection.stage_ends, dimensions, position, progress)
     wanted = cell_name(stratum.item(), substratum.item(), dimensions)
     given = cell_name(test.strata.stratum[item], test.strata.substratum[item], dimensions)

@@ -217,6 +217,7 @@ sessions = Table(
     Index("ix_sessions_active", "started_at", postgresql_where=IS_ACTIVE, sqlite_where=IS_ACTIVE),
     _in_a_window(),
 )
+HAS_ENDED = sessions.c.status != "active"
 
 # One row for each item shown. The answer's columns stay null until it is answered.
 steps = Table(

@@ -58,10 +58,10 @@ class AdaptiveTest:
         """Everything that can be served: the bank's items, then the field-test items."""
         self.index = {item.id: i for i, item in enumerate(self.pool)} if trial else bank.index
         self.positions = design.length + (trial.count if trial else 0)
-        self._goals = Goals(design, self.strata)
+        self.goals = Goals(design, self.strata)
         rules = design.blueprint
         self.blueprint = Blueprint(bank, rules, design.length) if rules else None
-        self._picker = Picker(bank, design, self.strata, self._goals, self.blueprint)
+        self._picker = Picker(bank, design, self.strata, self.goals, self.blueprint)
 
     def check(self) -> None:
         """Refuse a test that cannot be delivered. It can be slow: call it when a test is made."""
@@ -137,7 +137,7 @@ class AdaptiveTest:
         answered = cohort.answered
         reasons = np.full(len(cohort), None)
         reasons[answered >= self.design.length] = "length"
-        for reason, share in self._goals.shares(cohort).items():
+        for reason, share in self.goals.shares(cohort).items():
             reasons[(share >= 1) & (answered >= self.design.stopping.min_length)] = reason
         if self.blueprint:
             early = reasons.astype(np.bool_) & (answered < self.design.length)
@@ -169,7 +169,7 @@ class AdaptiveTest:
     def _field_test_due(self, cohort: Cohort, exposure: Exposure) -> Bools:
         if not self.design.field_test:
             return np.zeros(len(cohort), dtype=np.bool_)
-        passed = self._goals.passed(cohort, cohort.answered)
+        passed = self.goals.passed(cohort, cohort.answered)
         due = self.design.field_test.due(cohort, passed, self.design.length)
         for row in np.flatnonzero(due).tolist():
             due[row] = self._field_test_items_left(cohort, row, exposure).any()

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import orjson
 
-from app.bankfiles.wording import counted
 from app.db.database import Database
 from app.designs.service import get_test
 from app.designs.stored import open_test
@@ -18,6 +17,7 @@ from app.simulation import Simulation, simulate
 from app.simulation.comparison import report_sections
 from app.simulation.report import report_page
 from app.simulation.sitting import Progress
+from app.wording import counted
 
 
 @dataclass(frozen=True)

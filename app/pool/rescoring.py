@@ -15,7 +15,7 @@ from app.audit.service import record
 from app.banks.service import get_bank, load_bank
 from app.db.bulk import write_rows
 from app.db.database import Database, lock_name
-from app.db.tables import rescores, sessions
+from app.db.tables import HAS_ENDED, rescores, sessions
 from app.designs.stored import StoredTest, open_test
 from app.engine.cohort import NONE
 from app.engine.estimation import Estimator, Priors, Responses
@@ -151,7 +151,7 @@ class _Rescorer:
 
 
 def _ended_sessions(connection: Connection, test_id: str) -> Iterator[list[Session]]:
-    query = select(sessions).where(sessions.c.test_id == test_id, sessions.c.status != "active")
+    query = select(sessions).where(sessions.c.test_id == test_id, HAS_ENDED)
     for rows in connection.execute(
         query.execution_options(yield_per=_SESSIONS_AT_ONCE)
     ).partitions():

@@ -11,8 +11,6 @@ from app.db.paging import MAX_COUNT, Query
 from app.db.tables import sessions, tests
 from app.errors import NotFound
 
-HAS_ENDED = sessions.c.status != "active"
-
 
 def _in_utc(value: object) -> datetime:
     # Pydantic's own reading would take the year 2027 for a number of seconds since 1970.

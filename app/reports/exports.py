@@ -14,6 +14,7 @@ from app.engine.reporting import Reporting
 from app.reports.choice import Period, WindowNumber, in_window, latest_window
 from app.reports.counts import steps_of
 from app.sessions.schemas import Status
+from app.sessions.session import count_answers, is_reportable
 from app.spreadsheet import csv_text
 
 _ROWS_AT_ONCE = 2000
@@ -118,17 +119,17 @@ def _parts(database: Database, statement: Select[*tuple[Any, ...]]) -> Iterator[
 
 
 def _results(test: StoredTest, rows: Sequence[_Row]) -> Iterator[list[object]]:
-    reporting, bank_size = test.engine.design.reporting, len(test.engine.bank)
+    reporting = test.engine.design.reporting
     for row, scores in zip(rows, _score_cells(reporting, rows), strict=True):
         answered = row.answered
         if not row.rescore:
-            answered = sum(item < bank_size for item in row.shown[: len(row.scores)])
-        is_reportable = row.status != "active" and answered >= reporting.min_answers
+            answered = count_answers(row.shown, row.scores, test.engine)
+        reportable = is_reportable(reporting, row.status, answered)
         yield [
             *(row.id, row.examinee_id, row.window_number, row.status, row.stop_reason),
             *(_time(row.started_at), row.ended_at and _time(row.ended_at)),
-            *(row.bank_id or test.bank_id, row.rescore, answered, is_reportable),
-            *(scores if is_reportable else [None] * len(scores)),
+            *(row.bank_id or test.bank_id, row.rescore, answered, reportable),
+            *(scores if reportable else [None] * len(scores)),
         ]
 
 

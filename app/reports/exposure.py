@@ -9,7 +9,7 @@ import numpy as np
 from sqlalchemy import Connection, Subquery, case, select
 
 from app.db.database import Database
-from app.db.tables import item_exposure, sessions
+from app.db.tables import HAS_ENDED, item_exposure, sessions
 from app.designs.stored import open_test
 from app.designs.strata import placed_items
 from app.engine.adaptive_test import AdaptiveTest
@@ -18,7 +18,7 @@ from app.engine.exposure import ExposureSummary
 from app.engine.item import Attribute
 from app.engine.strata import cells
 from app.errors import Invalid
-from app.reports.choice import HAS_ENDED, in_window, latest_window
+from app.reports.choice import in_window, latest_window
 from app.reports.counts import Counts, recount, window_counts
 from app.reports.schemas import (
     AttributeExposure,

@@ -8,11 +8,12 @@ from pydantic import Field
 from sqlalchemy import func, select
 
 from app.db.database import Database
+from app.db.tables import HAS_ENDED
 from app.designs.stored import open_test
 from app.engine.cohort import NONE
 from app.engine.estimation import Prior, Responses
 from app.errors import Conflict
-from app.reports.choice import HAS_ENDED, Period, WindowNumber, in_window, latest_window
+from app.reports.choice import Period, WindowNumber, in_window, latest_window
 from app.reports.marginal_likelihood import fit_population
 
 MIN_SESSIONS = 100

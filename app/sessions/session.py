@@ -105,14 +105,11 @@ class Session:
     def expire(self, test: AdaptiveTest) -> None:
         self.end(self._deadline(test)[1], self.expires_at)
 
-    def answered(self, test: AdaptiveTest) -> int:
-        """How many answers count toward the score."""
-        return sum(item < len(test.bank) for item in self.items[: len(self.scores)])
-
     def result(self, test: AdaptiveTest) -> Result | None:
         if self.status == "active":
             return None
-        return result_of(test.design.reporting, self.status, self.answered(test), self.estimate)
+        answered = count_answers(self.items, self.scores, test)
+        return result_of(test.design.reporting, self.status, answered, self.estimate)
 
     def step(self, test: AdaptiveTest, caller: Caller) -> Step:
         waiting = None
@@ -129,10 +126,19 @@ class Session:
         return test.design.stopping.deadline(last_activity, self.extra_time_seconds)
 
 
+def count_answers(items: list[int], scores: list[int], test: AdaptiveTest) -> int:
+    """Those that count toward the score, which leaves out the field test's."""
+    return sum(item < len(test.bank) for item in items[: len(scores)])
+
+
+def is_reportable(reporting: Reporting, status: Status, answered: int) -> bool:
+    return status != "active" and answered >= reporting.min_answers
+
+
 def result_of(
     reporting: Reporting, status: Status, answered: int, estimate: Estimate
 ) -> Result | None:
-    if answered < reporting.min_answers:
+    if not is_reportable(reporting, status, answered):
         return None
     theta, covariance = np.array([estimate.theta]), np.array([estimate.covariance])
     scores = [scale.report(theta, covariance)[0] for scale in reporting.scales]

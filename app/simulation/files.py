@@ -13,10 +13,11 @@ import numpy as np
 
 from app.bankfiles import Table, read_table
 from app.bankfiles.cells import is_number, key, number, numbers_among
+from app.bankfiles.faults import refuse
 from app.bankfiles.limits import check_size
-from app.bankfiles.wording import counted, listed, quoted, refuse
 from app.errors import Invalid, TooLarge
 from app.simulation.examinees import Examinees
+from app.wording import counted, listed, quoted
 
 MAX_DESIGNS = 24
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, Select, select
 
-from app.db.tables import item_exposure, items, sessions, steps, test_items
+from app.db.tables import HAS_ENDED, item_exposure, items, sessions, steps, test_items
 from app.engine.cohort import NONE
 from app.engine.design import Design
 from app.engine.exposure import Exposure, record_ended, still_to_come
@@ -87,7 +87,7 @@ class Recount:
 
     def _replay_endings(self) -> Iterator[str]:
         ended = select(sessions.c.id, sessions.c.end_order, _SHOWN)
-        ended = ended.where(sessions.c.status != "active", sessions.c.end_order.is_not(None))
+        ended = ended.where(HAS_ENDED, sessions.c.end_order.is_not(None))
         expected = 1
         for part in self._parts(ended.order_by(sessions.c.end_order, sessions.c.number)):
             shown = np.full((len(part), max(len(session.shown) for session in part)), NONE)

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from tests.support.api import Api
+from tests.support.needs import require
 from tests.support.server import THETALINE, free_port, serving, thetaline
 
 ROOT = Path(__file__).parents[2]
@@ -77,8 +78,7 @@ def shell_blocks(page):
 
 def run_as_written(script, database_url, folder):
     """Only the port and the way to the command differ from what a reader types."""
-    if not (shutil.which("curl") and shutil.which("jq")) and not os.environ.get("CI"):
-        pytest.skip("needs curl and jq")
+    require(shutil.which("curl") and shutil.which("jq"), "curl and jq")
     (folder / "app").symlink_to(ROOT / "app")
     with serving(database_url) as server:
         script = script.replace("uv run thetaline", THETALINE)

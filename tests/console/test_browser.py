@@ -1,6 +1,5 @@
 """The console in Chromium, against the real server."""
 
-import os
 import shutil
 
 import httpx2
@@ -9,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.console.pages import AWKWARD, MARKUP, awkward_items, finished
 from tests.support.api import SAMPLE_BANK, Api, admin_key
+from tests.support.needs import require
 from tests.support.server import serving
 
 TABLET = {"width": 768, "height": 1024}
@@ -17,9 +17,8 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("needs Chromium on the PATH: apt-get install chromium")
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    require(path, "Chromium on the PATH: apt-get install chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
 

@@ -1,4 +1,3 @@
-import os
 from contextlib import ExitStack, contextmanager
 
 import httpx2
@@ -8,14 +7,9 @@ import pytest
 from tests.faults.load import LENGTH, Load, eventually
 from tests.faults.proxy import Proxy
 from tests.support.api import Api, admin_key, ladder
+from tests.support.needs import require
 from tests.support.postgres import Postgres, find_binaries, new_database
 from tests.support.server import serving
-
-
-def require(found, what):
-    if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
-    return found
 
 
 @pytest.fixture(scope="session")

@@ -12,9 +12,10 @@ import pytest
 from sqlalchemy import make_url
 
 from tests.conftest import in_process
-from tests.faults.conftest import calling, new_test, require
+from tests.faults.conftest import calling, new_test
 from tests.faults.load import Load, faults_in
 from tests.support.api import admin_key
+from tests.support.needs import require
 from tests.support.postgres import find_binaries
 from tests.support.server import THETALINE, serving
 

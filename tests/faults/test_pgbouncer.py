@@ -9,9 +9,10 @@ import pytest
 from sqlalchemy import make_url, text
 
 from app.db.database import Database
-from tests.faults.conftest import calling, new_test, require
+from tests.faults.conftest import calling, new_test
 from tests.faults.load import Load, eventually
 from tests.support.api import admin_key, ladder
+from tests.support.needs import require
 from tests.support.postgres import new_database
 from tests.support.server import free_port, serving
 

@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -12,6 +11,7 @@ import pytest
 from tests.openapi import faults
 from tests.openapi.faults import faulty_proxy
 from tests.support.api import item_ids, ladder
+from tests.support.needs import require
 
 REPOSITORY = Path(__file__).parents[2]
 LOOPS = {"python": "deliver.py", "javascript": "deliver.mjs"}
@@ -28,8 +28,7 @@ def make_test(service):
 def run(request, service):
     """Runs a loop through faults, and returns its process and the proxy's record."""
     program = sys.executable if request.param == "python" else shutil.which("node")
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Node.js 18 or later")
+    require(program, "Node.js 18 or later")
     key = service.as_role("delivery").key
 
     def run(test_id, script=(), scores=SCORES, **settings):

@@ -7,7 +7,6 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from app.access.roles import Caller
-from app.bankfiles.wording import counted
 from app.charts.items import strata_map, strata_plane
 from app.console.pages.tests import is_heavy, test_context
 from app.console.permissions import like, may
@@ -23,6 +22,7 @@ from app.designs.windows import list_windows
 from app.errors import Invalid
 from app.schema import Schema
 from app.web.routing import CurrentCaller, Db
+from app.wording import counted
 
 router = page_router()
 
