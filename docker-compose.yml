@@ -18,6 +18,7 @@ services:
     build: .
     restart: unless-stopped
     init: true
+    stop_grace_period: 30s
     command: [thetaline, serve, --host, 0.0.0.0, --workers, "${THETALINE_WORKERS:-2}"]
     environment:
       THETALINE_DATABASE_URL: postgresql://thetaline@database/thetaline

@@ -21,5 +21,6 @@ class Health:
 def check_health(database: Db) -> Health:
     """200 once the database is usable, and 503 while it is not."""
     with database.read() as connection:
-        connection.execute(select(keys.c.id).limit(1))
+        # It locks no row, but a standby or a read-only server refuses it.
+        connection.execute(select(keys.c.id).limit(0).with_for_update())
     return Health("ok")

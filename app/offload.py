@@ -4,6 +4,7 @@ A thread that computes holds the interpreter's lock, which would stall the worke
 """
 
 import os
+import signal
 from collections.abc import Callable
 from functools import cache
 from typing import TypeVar, TypeVarTuple
@@ -31,12 +32,15 @@ async def offload(
 
 
 def _politely(function: Callable[[*Args], T], *args: *Args) -> T:
+    # systemd signals every process of a service, and the worker may still be waiting on this one.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     yield_to_delivery()
     return function(*args)
 
 
 @cache
 def yield_to_delivery() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to the worker's children too
     threadpool_limits(1)
     if os.name == "posix":
         os.nice(10)

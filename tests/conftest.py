@@ -21,9 +21,7 @@ def postgres_server_url():
     if url := os.environ.get("THETALINE_TEST_DATABASE_URL"):
         yield url
     else:
-        require(
-            find_binaries(), "PostgreSQL's server, or THETALINE_TEST_DATABASE_URL"
-        )
+        require(find_binaries(), "PostgreSQL's server, or THETALINE_TEST_DATABASE_URL")
         with Postgres(durable=False) as server:
             yield server.url
 

@@ -4,6 +4,7 @@ PostgreSQL's driver spends more on each value than the server does on a row, so 
 and from it as one JSON document.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cache
@@ -30,8 +31,11 @@ class Write(NamedTuple):
 
 
 def write_together(connection: Connection, writes: Iterable[Write]) -> None:
-    """Rows must come after those that they refer to."""
-    writes = [write for write in writes if write.rows]
+    """Tables are written in the order in which they are first named, so name parents first."""
+    merged: dict[tuple[Table, tuple[str, ...]], list[Mapping[str, Any]]] = defaultdict(list)
+    for write in writes:
+        merged[write.table, write.update] += write.rows
+    writes = [Write(table, rows, update) for (table, update), rows in merged.items() if rows]
     if connection.dialect.name == "sqlite":
         for write in writes:
             connection.execute(_sqlite_insert(write.table, write.update), write.rows)
@@ -56,6 +60,8 @@ def write_rows(
 def read_by_id(
     connection: Connection, table: Table, ids: Sequence[str]
 ) -> Sequence[Mapping[Any, Any]]:
+    if not ids:
+        return []
     if connection.dialect.name == "sqlite":
         return connection.execute(select(table).where(table.c.id.in_(ids))).mappings().all()
     statement = (

@@ -32,7 +32,7 @@ OUTAGES = (Outage, exc.TimeoutError)
 
 class Database:
     def __init__(self, url: str, timeout: float = TIMEOUT_SECONDS) -> None:
-        self.url, self._timeout = _parsed(url), timeout
+        self.url, self.timeout = _parsed(url), timeout
         is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = (_sqlite_engine if is_sqlite else _postgresql_engine)(self.url, timeout)
         event.listen(self.engine, "handle_error", self._name_outage)
@@ -76,7 +76,7 @@ class Database:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Sent to another process, it opens its own connections, once.
-        return _shared, (self.url.render_as_string(hide_password=False), self._timeout)
+        return _shared, (self.url.render_as_string(hide_password=False), self.timeout)
 
 
 @cache

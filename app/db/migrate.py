@@ -38,6 +38,8 @@ def require_current_schema(connection: Connection) -> None:
 def migrate(database: Database) -> None:
     """In one transaction and under a lock, so any number of services may start at once."""
     with database.write(long=True) as connection:
+        if connection.dialect.name == "postgresql":  # another service's may take any time
+            connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
         lock_name(connection, "migrations")
         try:
             command.upgrade(alembic_config(connection), "head")

@@ -10,10 +10,19 @@ from typing import Any, Literal, Self, TypeVar
 
 import psycopg
 from psycopg.abc import PQGen
+from psycopg.errors import LockNotAvailable, QueryCanceled
 
 T = TypeVar("T")
 
 Purpose = Literal["read", "write", "long write"]
+
+_STALL = "idle_in_transaction_session_timeout"
+# In multiples of the timeout. At 0.8, a server that can still speak gives up before the client.
+_LIMITS: dict[Purpose, dict[str, float]] = {
+    "read": {"lock_timeout": 0.8},
+    "write": {"statement_timeout": 0.8, _STALL: 4},
+    "long write": {"lock_timeout": 2, _STALL: 24},  # it computes between statements
+}
 
 # SQLSTATEs, whole or by class: the connection, resources, a shutdown or a statement's time limit,
 # the disk, a lock's time limit, an idle transaction's time limit, and a standby.
@@ -24,13 +33,11 @@ _IS_AT_WORK = (
 )
 
 # idle_in_transaction_session_timeout misses a client that stops in the middle of a statement.
-_WRITER = "thetaline write"
 _END_STALLED_WRITERS = (
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
-    "WHERE datname = current_database() AND application_name = %s AND wait_event_type = 'Client' "
-    "AND state_change < now() - make_interval(secs => %s)"
+    "WHERE datname = current_database() AND starts_with(application_name, %s) "
+    "AND wait_event_type = 'Client' AND state_change < now() - make_interval(secs => %s)"
 )
-_TIMEOUTS_TO_STALL = 4
 
 
 class Silence(psycopg.OperationalError):
@@ -49,6 +56,7 @@ class WatchedConnection(psycopg.Connection[Any]):
     may_take_long = False
     _timeout: float
     _parameters: dict[str, Any]
+    _token: str
     _name: str
 
     @classmethod
@@ -56,26 +64,17 @@ class WatchedConnection(psycopg.Connection[Any]):
         # `opening` begins each transaction. PgBouncer cannot keep prepared statements.
         connection = cls.connect(autocommit=True, prepare_threshold=None, **parameters)
         connection._timeout, connection._parameters = timeout, parameters
-        connection._name = f"thetaline {secrets.token_hex(8)}"
+        connection._token = secrets.token_hex(8)
         return connection
 
     def opening(self, purpose: Purpose) -> str:
         """The statements that begin a transaction, which travel as one."""
-        # A server that can still speak gives up before the client does.
-        wait = round(self._timeout * 800)
-        if purpose == "write":
-            idle = round(self._timeout * _TIMEOUTS_TO_STALL * 1000)
-            return (
-                f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL application_name = '{_WRITER}'; "
-                f"SET LOCAL statement_timeout = {wait}; "
-                f"SET LOCAL idle_in_transaction_session_timeout = {idle}"
-            )
-        named = f"SET LOCAL application_name = '{self._name}'"
-        if purpose == "read":
-            return (
-                f"BEGIN ISOLATION LEVEL REPEATABLE READ; {named}; SET LOCAL lock_timeout = {wait}"
-            )
-        return f"BEGIN ISOLATION LEVEL READ COMMITTED; {named}"
+        self._name = f"thetaline {purpose} {self._token}"
+        limits = _LIMITS[purpose].items()
+        settings = [f"{name} = {round(1000 * self._timeout * times)}" for name, times in limits]
+        level = "REPEATABLE READ" if purpose == "read" else "READ COMMITTED"
+        settings += f"application_name = '{self._name}'", "TimeZone = 'UTC'"
+        return "; SET LOCAL ".join([f"BEGIN ISOLATION LEVEL {level}", *settings])
 
     def wait(self, gen: PQGen[T], *args: Any, **options: Any) -> T:
         try:
@@ -83,8 +82,11 @@ class WatchedConnection(psycopg.Connection[Any]):
         except Silence:
             self.close()
             raise
-        except psycopg.errors.QueryCanceled:  # most likely while it waited for a lock
-            self._ask_apart(_END_STALLED_WRITERS, _WRITER, self._timeout * _TIMEOUTS_TO_STALL)
+        except (QueryCanceled, LockNotAvailable):  # the first, most likely, for a lock too
+            for purpose, limits in _LIMITS.items():
+                if _STALL in limits:
+                    seconds = self._timeout * limits[_STALL]
+                    self._ask_apart(_END_STALLED_WRITERS, f"thetaline {purpose}", seconds)
             raise
 
     def _watching(self, exchange: PQGen[T]) -> PQGen[T]:

@@ -2,16 +2,17 @@
 
 import hashlib
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, Row, bindparam, func, select, update
+from sqlalchemy import Connection, bindparam, func, select, update
 
 from app import ids
 from app.access.service import REVOCATIONS
 from app.banks.service import load_bank
-from app.db.database import Database
+from app.db.database import Database, lock_name
 from app.db.tables import banks, test_items, tests, withdrawals
 from app.engine.adaptive_test import AdaptiveTest
 from app.engine.arrays import Bools, Floats
@@ -20,10 +21,28 @@ from app.engine.strata import NO_SUBSTRATUM, Strata
 
 _LOCK = (
     update(tests)
-    .where(tests.c.id == bindparam("test_id"))
     .values(revision=tests.c.revision + 1)
-    .returning(*tests.c["revision", "edition", "window_number", "closed_at"], REVOCATIONS)
+    .returning(*tests.c["id", "revision", "edition", "window_number", "closed_at"], REVOCATIONS)
 )
+_FREE = (
+    select(tests.c.id)
+    .where(tests.c.id.in_(bindparam("test_ids")))
+    .with_for_update(key_share=True, skip_locked=True)
+)
+_LOCK_ONE = _LOCK.where(tests.c.id == bindparam("test_id"))
+_LOCK_FREE = _LOCK.where(tests.c.id.in_(_FREE))
+
+
+class Lock(NamedTuple):
+    """A test as it stands once it is locked."""
+
+    test_id: str
+    revision: int
+    edition: int
+    window_number: int
+    closed_at: datetime | None
+    revocations: int
+    """How many keys have been revoked."""
 
 
 @dataclass(frozen=True)
@@ -87,13 +106,19 @@ def open_test(database: Database, test_id: str) -> StoredTest:
     return StoredTest(test_id, row.bank_id, row.name, bytes.fromhex(row.secret), engine)
 
 
-def lock_test(connection: Connection, test_id: str) -> Row[*tuple[Any, ...]]:
-    """Whatever changes a test, its sessions or its exposure holds this until it commits.
-
-    Returns the test's new revision, its edition, window_number and closed_at, and how many keys
-    have been revoked.
-    """
-    row = connection.execute(_LOCK, {"test_id": ids.checked("test", test_id)}).first()
+def lock_test(connection: Connection, test_id: str) -> Lock:
+    """Whatever changes a test, its sessions or its exposure holds this until it commits."""
+    row = connection.execute(_LOCK_ONE, {"test_id": ids.checked("test", test_id)}).first()
     if row is None:
         raise ids.unknown("test", test_id)
-    return row
+    return Lock(*row)
+
+
+def lock_free_tests(connection: Connection, test_ids: list[str]) -> dict[str, Lock]:
+    """Locks those that no one else holds, without waiting."""
+    return {row.id: Lock(*row) for row in connection.execute(_LOCK_FREE, {"test_ids": test_ids})}
+
+
+def lock_rescores(connection: Connection, test_id: str) -> None:
+    """A rescore holds this, and the rows of its sessions, for long. Take it before `lock_test`."""
+    lock_name(connection, f"rescores {test_id}")

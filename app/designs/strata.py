@@ -46,7 +46,8 @@ def override_strata(
         if locked.edition != edition:
             raise Conflict("Someone else changed the test just now. Send the strata again.")
         save_strata(connection, test_id, test, k)
-        reset_exposure(connection, stored, locked.window_number)
+        for window_number in range(1, locked.window_number + 1):
+            reset_exposure(connection, stored, window_number)
         changed = {"edition": tests.c.edition + 1, "notes": capacity_notes(test)}
         connection.execute(update(tests).where(tests.c.id == test_id).values(changed))
         record(connection, caller, "test.strata_overridden", test_id, items=len(request.items))

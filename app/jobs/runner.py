@@ -62,8 +62,12 @@ class Runner:
             try:
                 self._watch(claim, messages)
             except (EOFError, OSError):  # the process died
-                log.error("simulation_interrupted", simulation=claim.job_id)
-                claim.interrupt()
+                process.join(_LISTEN_SECONDS)
+                if process.exitcode == -signal.SIGTERM:  # with the whole service, most likely
+                    claim.release()
+                else:
+                    log.error("simulation_interrupted", simulation=claim.job_id)
+                    claim.interrupt()
             finally:
                 process.kill()
                 process.join()
@@ -98,7 +102,6 @@ def _is_still_wanted(claim: Claim, progress: float) -> bool:
 
 def _work(claim: Claim, messages: Connection) -> None:
     """The job's own process. It sends its progress, and then its products or why there are none."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to the worker's children too
     when_orphaned(lambda: os._exit(1))
     yield_to_delivery()
     sent = 0.0

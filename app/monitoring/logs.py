@@ -28,6 +28,16 @@ def configure(level: str) -> None:
         )
     )
     logging.basicConfig(handlers=[libraries], level=logging.WARNING, force=True)
+    server = logging.getLogger("uvicorn.error")
+    server.setLevel(logging.INFO)
+    server.addFilter(_is_a_warning)
+
+
+def _is_a_warning(record: logging.LogRecord) -> bool:
+    """uvicorn tells of a worker's death as routine."""
+    if str(record.msg).endswith("] died"):
+        record.levelno, record.levelname = logging.WARNING, "WARNING"
+    return record.levelno >= logging.WARNING
 
 
 def _without_values(exc_info: ExcInfo) -> list[EventDict]:

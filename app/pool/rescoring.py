@@ -14,9 +14,9 @@ from app.access.roles import OPERATOR, Caller
 from app.audit.service import record
 from app.banks.service import get_bank, load_bank
 from app.db.bulk import write_rows
-from app.db.database import Database, lock_name
+from app.db.database import Database
 from app.db.tables import HAS_ENDED, rescores, sessions
-from app.designs.stored import StoredTest, open_test
+from app.designs.stored import StoredTest, lock_rescores, open_test
 from app.engine.cohort import NONE
 from app.engine.estimation import Estimator, Priors, Responses
 from app.errors import Conflict, Invalid
@@ -26,7 +26,7 @@ from app.sessions.schemas import Result
 from app.sessions.service import open_test_of, read_session
 from app.sessions.session import Session, cohort_of, result_of
 
-_SESSIONS_AT_ONCE = 2000
+_SESSIONS_AT_ONCE = 500
 
 
 class RescoreRequest(Schema):
@@ -64,7 +64,7 @@ def rescore_session(
     test = open_test_of(database, session_id)
     rescorer = _Rescorer(database, test, request)
     with database.write() as connection:
-        lock_name(connection, f"rescores {test.id}")
+        lock_rescores(connection, test.id)
         session = read_session(connection, caller, session_id)
         if session.status == "active":
             raise Conflict("The session is still active. Rescore it once it has ended.")
@@ -81,7 +81,7 @@ def rescore_test(
     rescorer = _Rescorer(database, open_test(database, test_id), request)
     count = 0
     with database.write(long=True) as connection:
-        lock_name(connection, f"rescores {test_id}")
+        lock_rescores(connection, test_id)
         for group in _ended_sessions(connection, test_id):
             write_rows(connection, rescores, rescorer.rows(connection, group))
             count += len(group)

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from app import ids
 from app.access.service import refusal
-from app.db.bulk import Write, read_by_id, write_together
+from app.db.bulk import Write
 from app.db.tables import sessions, steps
 from app.engine.arrays import Floats
 from app.engine.bends import bent_rules
@@ -31,18 +31,23 @@ _NO_ANSWER = dict.fromkeys(_ANSWER_COLUMNS)
 
 class Batch:
     def __init__(
-        self, connection: Connection, live: LiveTest, commands: Sequence[Command], now: datetime
+        self,
+        connection: Connection,
+        live: LiveTest,
+        commands: Sequence[Command],
+        found: dict[str, Session],
+        now: datetime,
     ) -> None:
+        """`found` holds the stored sessions that the commands name."""
         self._connection, self._live, self._test, self._now = connection, live, live.engine, now
         self._commands = commands
         starts = [command for command in commands if isinstance(command, Start)]
         self._admission = Admission(connection, live, starts, now)
-        self._sessions: dict[str, Session] = {}
-        if wanted := [command.session_id for command in commands if not isinstance(command, Start)]:
-            rows = read_by_id(connection, sessions, wanted)
-            self._sessions = {row["id"]: Session(**row) for row in rows}
+        self._sessions = found
         self._changed: dict[str, Session] = {}
         self._steps: list[dict[str, Any]] = []
+        self.writes: list[Write] = []
+        """What `run` leaves to be stored."""
 
     def run(self) -> list[Session | Problem]:
         """For each command, its session as it now stands, or why it was refused."""
@@ -53,17 +58,15 @@ class Batch:
             except Problem as problem:
                 outcomes.append(problem)
         if not self._changed:
-            self._connection.rollback()  # nothing to wait on the disk for
             return outcomes
 
-        changed, writes = list(self._changed.values()), []
+        changed, writes = list(self._changed.values()), self.writes
         for window in {session.window_number for session in changed}:
             ledger = self._live.ledger(self._connection, window)
             self._advance([s for s in changed if s.window_number == window], ledger.exposure)
             writes += ledger.changes(self._live.revision)
         writes.append(Write(sessions, [vars(session) for session in changed], _SESSION_CHANGES))
         writes.append(Write(steps, self._steps, _ANSWER_COLUMNS))
-        write_together(self._connection, writes)
         return outcomes
 
     def _apply(self, command: Command) -> Session:

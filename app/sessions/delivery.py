@@ -1,8 +1,7 @@
 """The one way in for anything that changes a session. It commits, then replies."""
 
 import asyncio
-import threading
-from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import structlog
 from anyio import to_thread
@@ -11,28 +10,38 @@ from sqlalchemy import select
 
 from app import clock, ids
 from app.access.roles import OPERATOR
-from app.db.database import OUTAGES, POOL_SIZE, Database
+from app.db.database import POOL_SIZE, Database
 from app.db.tables import IS_ACTIVE, sessions
-from app.designs.stored import StoredTest, open_test
-from app.errors import NotFound, Problem
-from app.sessions.batch import Batch
+from app.designs.stored import open_test
+from app.errors import NotFound, Unavailable
 from app.sessions.commands import Advance, Command, Start
 from app.sessions.lanes import Lanes
 from app.sessions.live_test import LiveTest
 from app.sessions.schemas import Step
 from app.sessions.session import Session
+from app.sessions.transaction import Outcomes, Work, commit_alone, commit_together
 
+MAX_BATCH = 256
+_TESTS_AT_ONCE = 32
 _EXPIRED_AT_ONCE = 1000
 
 log = structlog.get_logger()
 
 
 class Delivery:
+    """Commands gather by test, and then the tests that are ready share a transaction.
+
+    One shared transaction runs at a time, since threads lose more to the interpreter's lock than
+    they gain. A test that is slow, or that someone else has locked, runs apart from it.
+    """
+
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._lanes = Lanes(self._run, threads=POOL_SIZE)
+        self._lanes: Lanes[Command, Step] = Lanes(self._run, MAX_BATCH)
+        self._shared: Lanes[Work, Outcomes | None] = Lanes(self._run_together, _TESTS_AT_ONCE)
+        self._threads = ThreadPoolExecutor(POOL_SIZE, thread_name_prefix="delivery")
+        self._spare_threads = asyncio.Semaphore(POOL_SIZE - 1)
         self._live: LRUCache[str, LiveTest] = LRUCache(maxsize=512)
-        self._live_lock = threading.Lock()
 
     async def submit(self, command: Command) -> Step:
         if isinstance(command, Start):
@@ -57,42 +66,37 @@ class Delivery:
 
     async def close(self) -> None:
         await self._lanes.close()
+        self._threads.shutdown()
 
     def _overdue(self) -> list[str]:
         query = select(sessions.c.id).where(IS_ACTIVE, sessions.c.expires_at <= clock.now())
         with self._database.read() as connection:
             return list(connection.scalars(query.limit(_EXPIRED_AT_ONCE)))
 
-    def _run(self, test_id: str, commands: list[Command]) -> list[Step | Exception]:
-        test = open_test(self._database, test_id)
+    async def _run(self, test_id: str, commands: list[Command]) -> list[Step | Exception]:
+        test = self._live.get(test_id)
+        if test is None:
+            stored = await to_thread.run_sync(open_test, self._database, test_id)
+            test = self._live[test_id] = LiveTest(stored)
+        work = Work(test, commands)
+        shared = None if test.is_slow else await self._shared.submit("all", work)
+        outcomes = shared or await self._run_alone(work)
         return [
             outcome.step(test.engine, command.caller) if isinstance(outcome, Session) else outcome
-            for command, outcome in zip(commands, self._outcomes(test, commands), strict=True)
+            for command, outcome in zip(commands, outcomes, strict=True)
         ]
 
-    def _outcomes(self, test: StoredTest, commands: list[Command]) -> Sequence[Session | Exception]:
-        try:
-            return self._commit(test, commands)
-        except (Problem, *OUTAGES):
-            raise
-        except Exception:
-            # Nothing was committed. One at a time, a fault stays with the request that has it, and
-            # a start that raced another test's for its idempotency key finds the key taken.
-            return [self._outcome_alone(test, command) for command in commands]
+    async def _run_together(self, _lane: str, works: list[Work]) -> list[Outcomes | None]:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._threads, commit_together, self._database, works)
 
-    def _outcome_alone(self, test: StoredTest, command: Command) -> Session | Exception:
+    async def _run_alone(self, work: Work) -> Outcomes:
         try:
-            return self._commit(test, [command])[0]
-        except Exception as error:
-            return error
-
-    def _commit(self, test: StoredTest, commands: list[Command]) -> list[Session | Problem]:
-        # Taken out and put back only after the commit, so that a failure leaves no stale copy.
-        with self._live_lock:
-            live = self._live.pop(test.id, None) or LiveTest(test)
-        with self._database.write() as connection:
-            live.lock(connection)
-            outcomes = Batch(connection, live, commands, clock.now()).run()
-        with self._live_lock:
-            self._live[test.id] = live
-        return outcomes
+            await asyncio.wait_for(self._spare_threads.acquire(), self._database.timeout)
+        except TimeoutError:
+            raise Unavailable("The test is busy. Send the same request again shortly.") from None
+        try:
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._threads, commit_alone, self._database, work)
+        finally:
+            self._spare_threads.release()

@@ -8,7 +8,7 @@ from app.access.roles import Caller
 from app.audit.service import record
 from app.db.database import Database
 from app.db.tables import sessions
-from app.designs.stored import lock_test
+from app.designs.stored import lock_rescores, lock_test
 from app.schema import Label, Schema, example
 
 
@@ -26,9 +26,10 @@ class Erased:
 def erase_examinee(database: Database, caller: Caller, request: Erasure) -> Erased:
     theirs = sessions.c.examinee_id == request.examinee_id
     with database.write() as connection:
-        test_ids = select(sessions.c.test_id).where(theirs).distinct().order_by(sessions.c.test_id)
-        for test_id in connection.scalars(test_ids).all():
-            lock_test(connection, test_id)
+        test_ids = sorted(set(connection.scalars(select(sessions.c.test_id).where(theirs))))
+        for lock in (lock_rescores, lock_test):
+            for test_id in test_ids:
+                lock(connection, test_id)
         # An idempotency key is often made from the examinee's id.
         forget = update(sessions).where(theirs).values(examinee_id=None, idempotency_digest=None)
         count = connection.execute(forget).rowcount

@@ -1,8 +1,7 @@
 """Gathers the requests that arrive while a batch is running into the next batch."""
 
 import asyncio
-from collections.abc import Callable, Sequence, Sized
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Sequence, Sized
 from typing import Generic, TypeVar
 
 from app.errors import Unavailable
@@ -10,21 +9,21 @@ from app.errors import Unavailable
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
 
-MAX_BATCH = 256
 MAX_WAITING = 10_000
 
 
 class Lanes(Generic[Request, Reply]):
-    """A lane runs one batch at a time, in a thread, and never waits for another lane.
+    """A lane runs one batch at a time, beside the other lanes.
 
     `run(lane, requests)` returns a reply or an exception for each request.
     """
 
     def __init__(
-        self, run: Callable[[str, list[Request]], Sequence[Reply | Exception]], threads: int
+        self,
+        run: Callable[[str, list[Request]], Awaitable[Sequence[Reply | Exception]]],
+        max_batch: int,
     ) -> None:
-        self._run = run
-        self._threads = ThreadPoolExecutor(threads, thread_name_prefix="lane")
+        self._run, self._max_batch = run, max_batch
         self._queues: dict[str, list[tuple[Request, asyncio.Future[Reply]]]] = {}
         self._drains: set[asyncio.Task[None]] = set()
         self._waiting = 0
@@ -44,16 +43,14 @@ class Lanes(Generic[Request, Reply]):
 
     async def close(self) -> None:
         await asyncio.gather(*self._drains)
-        self._threads.shutdown()
 
     async def _drain(self, lane: str) -> None:
-        loop, queue = asyncio.get_running_loop(), self._queues[lane]
+        queue, size = self._queues[lane], self._max_batch
         while queue:
-            await _stragglers(queue)
-            batch, queue[:MAX_BATCH] = queue[:MAX_BATCH], []
-            requests = [request for request, _ in batch]
+            await _stragglers(queue, size)
+            batch, queue[:size] = queue[:size], []
             try:
-                replies = await loop.run_in_executor(self._threads, self._run, lane, requests)
+                replies = await self._run(lane, [request for request, _ in batch])
             except Exception as error:
                 # It is the lane's, so those behind would only wait their turn to meet it too.
                 batch, queue[:] = batch + queue, []
@@ -69,14 +66,14 @@ class Lanes(Generic[Request, Reply]):
         del self._queues[lane]
 
 
-async def _stragglers(queue: Sized) -> None:
+async def _stragglers(queue: Sized, enough: int) -> None:
     """Waits while requests keep arriving, since a batch costs as much as twenty more steps in it.
 
     A request takes a few turns of the event loop to get from its socket to the queue. With nothing
     else to do, those turns take microseconds.
     """
     counted = 0
-    while counted < len(queue) < MAX_BATCH:
+    while counted < len(queue) < enough:
         counted = len(queue)
         for _ in range(4):
             await asyncio.sleep(0)

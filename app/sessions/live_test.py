@@ -1,40 +1,64 @@
 """What a worker keeps of a test between batches. The database stays the only truth."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from sqlalchemy import Connection
 
 from app.access.service import revoked_keys
-from app.designs.stored import StoredTest, lock_test
+from app.designs.stored import Lock, StoredTest
 from app.sessions.ledger import Ledger
+
+_SLOW_CPU_SECONDS = 0.02
+_SLOW_FOR_SECONDS = 60
 
 
 class LiveTest:
-    """Valid only between `lock` and the end of that transaction."""
+    """Valid only between `follow` and the end of that transaction."""
 
     def __init__(self, stored: StoredTest) -> None:
-        self.stored = stored
+        self.id, self.stored = stored.id, stored
         self.revoked_keys: set[str] = set()
         self._edition: int | None = None
         self._ledgers: dict[int, Ledger] = {}
+        self._slow_until = 0.0
 
-    def lock(self, connection: Connection) -> None:
-        self.revision, edition, self.window_number, self.closed_at, revocations = lock_test(
-            connection, self.stored.id
-        )
-        if revocations != len(self.revoked_keys):
+    @property
+    def is_slow(self) -> bool:
+        """Whether a recent batch took too long for other tests to wait on."""
+        return time.monotonic() < self._slow_until
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        started = time.thread_time()
+        yield
+        if time.thread_time() - started > _SLOW_CPU_SECONDS:
+            self._slow_until = time.monotonic() + _SLOW_FOR_SECONDS
+
+    def follow(self, connection: Connection, lock: Lock) -> None:
+        """Catches up with what others did before this lock was taken."""
+        self.revision, self.window_number = lock.revision, lock.window_number
+        self.closed_at = lock.closed_at
+        if lock.revocations != len(self.revoked_keys):
             self.revoked_keys = revoked_keys(connection)
-        if edition != self._edition:
+        if lock.edition != self._edition:
             self.engine = self.stored.with_strata(connection)
             self.withdrawn = self.stored.withdrawn(connection)
             self.is_deliverable = not self.withdrawn.any() or self.engine.can_deliver(
                 self.withdrawn
             )
             self._ledgers.clear()
-            self._edition = edition
+            self._edition = lock.edition
+
+    def forget(self) -> None:
+        """After a transaction fails, since this copy may hold its changes."""
+        self._edition = None
 
     def ledger(self, connection: Connection, window_number: int) -> Ledger:
         """As it stood when the lock was taken, plus this transaction's own changes."""
         if window_number not in self._ledgers:
-            self._ledgers[window_number] = Ledger(self.stored.id, window_number, self.engine)
+            self._ledgers[window_number] = Ledger(self.id, window_number, self.engine)
             self._ledgers[window_number].exposure.withdrawn = self.withdrawn
         ledger = self._ledgers[window_number]
         ledger.catch_up(connection, self.revision - 1)

@@ -17,7 +17,7 @@ from app.errors import Conflict, Invalid
 from app.scoring.estimate import Estimate, score_refusal
 from app.sessions.schemas import Result, Status, Step, WaitingItem
 
-_STATUS_AFTER: dict[StopReason, Status] = {
+STATUS_AFTER: dict[StopReason, Status] = {
     "length": "completed",
     "precision": "completed",
     "classification": "completed",
@@ -100,7 +100,7 @@ class Session:
         self.expires_at = self.started_at + timedelta(seconds=self._deadline(test)[0])
 
     def end(self, reason: StopReason, now: datetime) -> None:
-        self.status, self.stop_reason, self.ended_at = _STATUS_AFTER[reason], reason, now
+        self.status, self.stop_reason, self.ended_at = STATUS_AFTER[reason], reason, now
 
     def expire(self, test: AdaptiveTest) -> None:
         self.end(self._deadline(test)[1], self.expires_at)

@@ -5,6 +5,9 @@ from typing import Any
 
 from sqlalchemy import Row
 
+from app.scoring.estimate import Estimate
+from app.sessions.session import STATUS_AFTER
+
 AnyRow = Row[*tuple[Any, ...]]
 
 
@@ -23,8 +26,14 @@ def session_faults(session: AnyRow, steps: Sequence[AnyRow], pool: Sequence[str]
     scores = [step.score for step in steps]
     if scores != session.scores + [None] * (len(steps) - len(session.scores)):
         yield f"its row has the scores {session.scores}, and its steps {scores}"
-    elif session.scores and (theta := steps[len(session.scores) - 1].theta) != session.theta:
-        yield f"its row has the estimate {session.theta}, and its last answer {theta}"
+    elif session.scores:
+        own = Estimate.of(session.theta, session.covariance, "")
+        last = steps[len(session.scores) - 1]
+        if (own.theta, own.se) != (last.theta, last.se):
+            yield (
+                f"its row has the estimate {own.theta} ± {own.se}, "
+                f"and its last answer {last.theta} ± {last.se}"
+            )
 
 
 def _state_faults(session: AnyRow) -> Iterator[str]:
@@ -32,6 +41,8 @@ def _state_faults(session: AnyRow) -> Iterator[str]:
     for name in ("stop_reason", "ended_at", "end_order"):
         if (getattr(session, name) is None) != is_active:
             yield f"it is {session.status}, but has {'its' if is_active else 'no'} {name}"
+    if session.stop_reason and STATUS_AFTER.get(session.stop_reason) != session.status:
+        yield f"it is {session.status}, but stopped for {session.stop_reason}"
     waiting = len(session.shown) - len(session.scores)
     if waiting != 1 and (is_active or waiting != 0):
         yield f"it is {session.status}, with {waiting} items unanswered"

@@ -19,10 +19,10 @@ _K_TOLERANCE = 1e-9
 _SHOWN = sessions.c["items"].label("shown")
 _SESSIONS = select(
     *sessions.c["id", "number", "status", "stop_reason", "ended_at", "end_order"],
-    *sessions.c["scores", "plan", "theta"],
+    *sessions.c["scores", "plan", "theta", "covariance"],
     _SHOWN,
 ).order_by(sessions.c.number)
-_STEPS = select(*steps.c["session_number", "position", "item_id", "score", "bent", "theta"])
+_STEPS = select(*steps.c["session_number", "position", "item_id", "score", "bent", "theta", "se"])
 
 
 class Pool:
@@ -78,7 +78,7 @@ class Recount:
     def _count(self, its_steps: Sequence[AnyRow]) -> None:
         self.sessions += 1
         self.steps += len(its_steps)
-        for _, _, item_id, score, bent, _ in its_steps:
+        for _, _, item_id, score, bent, _, _ in its_steps:
             self._served[item_id] += 1
             self.responses += score is not None
             if bent:

@@ -9,6 +9,7 @@ import structlog
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.routing import Match
 
 from app.db.database import OUTAGES
@@ -48,6 +49,8 @@ def explain(error: Exception) -> tuple[ProblemDocument, Mapping[str, str]]:
         error = _invalid_request(error)
     elif isinstance(error, HTTPException) and type(error.__cause__) in _UNREADABLE:
         error = Invalid(f"The body is not valid JSON: {_UNREADABLE[type(error.__cause__)]}.")
+    elif isinstance(error, ClientDisconnect):
+        error = HTTPException(HTTPStatus.BAD_REQUEST, "The connection closed in mid-body.")
     elif isinstance(error, OUTAGES):
         log.error("database_unavailable", error=str(getattr(error, "orig", error)))
         error = Unavailable("The database is not answering. Send the same request again shortly.")
@@ -78,7 +81,8 @@ def install(app: FastAPI, others: Mapping[str, Callable[[Exception], Response]])
             response.headers["Allow"] = ", ".join(_methods_for(request))
         return response
 
-    for kind in (Problem, RequestValidationError, HTTPException, *OUTAGES, Exception):
+    expected = (Problem, RequestValidationError, HTTPException, ClientDisconnect, *OUTAGES)
+    for kind in (*expected, Exception):
         app.add_exception_handler(kind, handle)
 
 

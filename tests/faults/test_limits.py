@@ -6,16 +6,19 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
 from itertools import islice
 
+import psycopg
 import pytest
 from sqlalchemy import exc, text
 
 from app.db.database import OUTAGES, Database, Outage
 from app.db.postgresql import WatchedConnection
-from app.sessions import lanes
+from app.designs.stored import lock_rescores
+from app.sessions import delivery, lanes
 from tests.conftest import in_process
 from tests.faults.conftest import new_test
 from tests.faults.load import eventually, faults_in
-from tests.support.api import refusal
+from tests.faults.proxy import Trap
+from tests.support.api import ladder, refusal
 
 
 @pytest.fixture
@@ -89,7 +92,7 @@ def test_past_a_full_queue_requests_are_refused_while_the_rest_wait(site, monkey
 
 
 def test_a_lock_that_stays_taken_refuses_its_whole_queue_after_one_wait(site, monkeypatch):
-    monkeypatch.setattr(lanes, "MAX_BATCH", 1)
+    monkeypatch.setattr(delivery, "MAX_BATCH", 1)
     with in_process(site.url, site.key, database_timeout_seconds=1) as api:
         body = {"test_id": new_test(api)}
         with site.locking(body["test_id"]), ThreadPoolExecutor(40) as threads:
@@ -114,3 +117,51 @@ def test_a_writer_that_stalls_in_mid_statement_loses_its_locks(site, hasty):
         os.write(stalled.fileno(), b"P" + (4 + len(parse)).to_bytes(4) + parse)
         assert not lock()
         eventually(lock)
+
+
+def test_an_upload_that_loses_its_connection_gives_up_its_banks_name(site):
+    def blip(_port):
+        site.proxy.swallow()
+        site.proxy.forward()
+
+    def upload():
+        return api.request("POST", "/banks", json={"name": "maths", "items": ladder(9)})
+
+    url = site.proxy.in_front_of(site.url)
+    with (
+        in_process(url, site.key, database_timeout_seconds=0.2) as api,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        thread.submit(site.proxy.spring, Trap((b"INSERT INTO items",), None, blip))
+        eventually(lambda: upload().status_code == 503)
+        assert upload().status_code == 503  # the server still holds the lost one's lock
+        eventually(lambda: upload().is_success)
+
+
+def test_an_erasure_that_waits_for_a_rescore_holds_no_tests_lock(site):
+    with in_process(site.url, site.key, database_timeout_seconds=60) as api:
+        test_id, database = new_test(api), Database(site.url)
+        api.take(test_id, examinee_id="someone")
+        with ThreadPoolExecutor(1) as thread:
+            with database.write(long=True) as rescore:
+                lock_rescores(rescore, test_id)
+                rescore.execute(text("SELECT FROM sessions FOR KEY SHARE"))
+                erasure = thread.submit(api.post, "/erasures", {"examinee_id": "someone"})
+                eventually(lambda: site.scalar("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+                assert site.scalar("SELECT id FROM tests FOR UPDATE NOWAIT") == test_id
+            assert erasure.result() == {"sessions": 1}
+        database.engine.dispose()
+
+
+def test_a_read_only_database_is_unhealthy_until_it_takes_writes_again(site):
+    def configure(value):
+        with psycopg.connect(site.url, autocommit=True) as connection:
+            connection.execute("SET default_transaction_read_only = off")
+            name = connection.info.dbname
+            connection.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = {value}")
+
+    configure("on")
+    with in_process(site.url, site.key) as api:
+        assert refusal(api.request("GET", "/health"), 503)
+        configure("off")
+        eventually(lambda: api.request("GET", "/health").is_success)

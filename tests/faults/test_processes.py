@@ -43,12 +43,14 @@ def own():
             process.kill()
 
 
-def test_a_killed_worker_is_replaced_and_a_killed_parent_leaves_no_orphan(site, own):
-    server = site.serve("--workers", "2")
+def test_a_killed_worker_is_replaced_and_a_killed_parent_leaves_no_orphan(site, own, tmp_path):
+    with (tmp_path / "log").open("w") as log:
+        server = site.serve("--workers", "2", stderr=log)
     with site.load(server) as load:
         site.proxy.spring(Trap(A_STEPS_COMMIT, "after", lambda port: owner(server, port).kill()))
         load.until(lambda: load.broken)
         load.until(lambda: len(listeners(server)) == 3)
+        assert '] died", "level": "warning"' in (tmp_path / "log").read_text()
         site.api(server).bank(ladder(1000))  # large enough to start a background process
         load.carry_on()
 
@@ -115,6 +117,24 @@ def test_a_frozen_service_holds_up_only_its_test_and_only_for_a_while(site, monk
             lambda: load.refusals
         )  # its transaction was ended, and it must not say otherwise
     load.check(site.url)
+
+
+def test_a_stop_that_signals_every_process_is_graceful_too(site, own):
+    server = site.serve()
+    api = site.api(server)
+    endless = {"examinees": 1_000_000, "in_flight": 1}
+    job = f"/simulations/{api.post(f'/tests/{new_test(api)}/simulations', endless)['id']}"
+    eventually(lambda: api.get(job)["status"] == "running")
+
+    def stop_all(_port):
+        for process in own(server):
+            process.terminate()
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(site.proxy.spring, Trap((b"INSERT INTO items",), None, stop_all))
+        assert api.bank(ladder(1000))  # large enough for a background process
+    assert server.process.wait(timeout=15) == 0
+    assert site.scalar("SELECT status || interruptions FROM simulations") == "queued0"
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])

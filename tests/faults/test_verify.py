@@ -11,7 +11,7 @@ from app.verify.verification import Verification
 from tests.conftest import in_process
 from tests.faults.conftest import new_test
 from tests.faults.load import faults_in
-from tests.support.api import admin_key
+from tests.support.api import admin_key, ladder
 from tests.support.server import thetaline
 
 ENDED, ACTIVE = 2, 13
@@ -31,6 +31,8 @@ CORRUPTIONS = {
     f"UPDATE sessions SET items = '[999, -7]' WHERE number = {ENDED}": "its row has the items",
     f"UPDATE sessions SET scores = '7' WHERE number = {ENDED}": "cannot be read",
     f"UPDATE sessions SET theta = '[9]' WHERE number = {ENDED}": "its row has the estimate",
+    f"UPDATE sessions SET covariance = '[[9]]' WHERE number = {ENDED}": "± [3.0]",
+    f"UPDATE sessions SET status = 'expired' WHERE number = {ENDED}": "but stopped for length",
     f"UPDATE sessions SET status = 'active' WHERE number = {ENDED}": "with 0 items unanswered",
     f"UPDATE sessions SET end_order = NULL WHERE number = {ENDED}": "has no end_order",
     f"UPDATE sessions SET end_order = 1 WHERE number = {ENDED}": "has end_order 1, but 2 is next",
@@ -92,6 +94,19 @@ def test_a_sound_database_has_no_faults_in_parts_of_any_size(sound, monkeypatch,
 @pytest.mark.parametrize(("statement", "named"), CORRUPTIONS.items(), ids=CORRUPTIONS.values())
 def test_each_kind_of_corruption_is_named(changed, statement, named):
     assert named in "\n".join(faults_in(changed(statement)))
+
+
+def test_new_strata_reset_the_earlier_windows_too(quick_api, sqlite_url):
+    api, exposure = quick_api, {"method": "sympson-hetter", "r_max": 0.3}
+    test_id = api.test(
+        api.bank(ladder(40)), length=8, selection={"random_start": 0}, exposure=exposure
+    )
+    api.post(f"/tests/{test_id}/windows")
+    before = api.exposure(test_id)["items"]
+    moved = [{"id": id_, "stratum": 2, "substratum": 1} for id_ in ("q15", "q20")]
+    api.call("PUT", f"/tests/{test_id}/strata", json={"items": moved})
+    assert [item["k"] for item in api.exposure(test_id)["items"]] != [item["k"] for item in before]
+    assert faults_in(sqlite_url) == []
 
 
 def test_sessions_that_move_on_while_it_runs_are_no_fault(api, database):

@@ -1,4 +1,5 @@
 import json
+import socket
 from collections import Counter
 
 import httpx2
@@ -7,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import text
 
 from app.db.database import Database
+from tests.faults.load import eventually
 from tests.support.api import Api, admin_key, ladder, refusal
 from tests.support.server import serving
 
@@ -70,3 +72,17 @@ def test_logs_are_json_with_request_ids_and_no_secrets(sqlite_url, tmp_path, mon
     assert failed["exception"][0]["type"] == "TypeError"
     routes = Counter(line["route"] for line in lines.values())
     assert routes["/sessions/{session_id}/next-item"] == (4 if level == "debug" else 0)
+
+
+def test_a_client_that_leaves_in_mid_body_is_no_fault_of_the_service(sqlite_url):
+    key = admin_key(sqlite_url)
+    with serving(sqlite_url) as server:
+        api = Api(httpx2.Client(base_url=server.url, trust_env=False), key)
+        head = f"Host: here\r\nAuthorization: Bearer {key}\r\nContent-Length: 40\r\n"
+        with socket.create_connection(("127.0.0.1", server.port)) as client:
+            client.sendall(f"POST /sessions HTTP/1.1\r\n{head}\r\n{{".encode())
+
+        def statuses():
+            return {s.labels["status"] for s in samples(api) if s.labels.get("method") == "POST"}
+
+        assert eventually(statuses) == {"400"}

@@ -1,0 +1,94 @@
+"""The transaction in which tests take their steps."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from app import clock
+from app.db.bulk import Write, read_by_id, write_together
+from app.db.database import OUTAGES, Database
+from app.db.tables import sessions
+from app.designs.stored import Lock, lock_free_tests, lock_test
+from app.errors import Problem
+from app.sessions.batch import Batch
+from app.sessions.commands import Command, Start
+from app.sessions.live_test import LiveTest
+from app.sessions.session import Session
+
+Outcomes = Sequence[Session | Exception]
+"""For each command, its session as it now stands, or why it failed."""
+
+
+@dataclass(frozen=True)
+class Work:
+    test: LiveTest
+    commands: list[Command]
+
+
+def commit_together(database: Database, works: Sequence[Work]) -> list[Outcomes | None]:
+    """Waits for no test's lock. None marks the work that was not done, for `commit_alone`."""
+    try:
+        with database.write() as connection:
+            locks = lock_free_tests(connection, [work.test.id for work in works])
+            done = _carry_out(connection, [work for work in works if work.test.id in locks], locks)
+    except Exception as error:
+        for work in works:
+            work.test.forget()
+        if isinstance(error, OUTAGES):  # the commit may have gone through
+            raise
+        done = {}
+    return [done.get(work.test.id) for work in works]
+
+
+def commit_alone(database: Database, work: Work) -> Outcomes:
+    """Waits for the test's lock."""
+    try:
+        return _commit(database, work)
+    except (Problem, *OUTAGES):
+        raise
+    except Exception:
+        # Nothing was committed. One at a time, a fault stays with the request that has it, and
+        # a start that raced another test's for its idempotency key finds the key taken.
+        return [_outcome_of_one(database, Work(work.test, [each])) for each in work.commands]
+
+
+def _outcome_of_one(database: Database, work: Work) -> Session | Exception:
+    try:
+        return _commit(database, work)[0]
+    except Exception as error:
+        return error
+
+
+def _commit(database: Database, work: Work) -> Outcomes:
+    test_id = work.test.id
+    try:
+        with database.write() as connection:
+            locks = {test_id: lock_test(connection, test_id)}
+            return _carry_out(connection, [work], locks)[test_id]
+    except Exception:
+        work.test.forget()
+        raise
+
+
+def _carry_out(
+    connection: Connection, works: Sequence[Work], locks: Mapping[str, Lock]
+) -> dict[str, Outcomes]:
+    """One read and one write serve all the tests."""
+    wanted = [
+        each.session_id for work in works for each in work.commands if not isinstance(each, Start)
+    ]
+    found = {row["id"]: Session(**row) for row in read_by_id(connection, sessions, wanted)}
+    outcomes: dict[str, Outcomes] = {}
+    writes: list[Write] = []
+    for work in works:
+        work.test.follow(connection, locks[work.test.id])
+        batch = Batch(connection, work.test, work.commands, found, clock.now())
+        with work.test.timed():
+            outcomes[work.test.id] = batch.run()
+        writes += batch.writes
+    if writes:
+        write_together(connection, writes)
+    else:
+        connection.rollback()  # nothing to wait on the disk for
+    return outcomes
