@@ -9,7 +9,8 @@ import pytest
 from sqlalchemy import event
 
 from app.access.roles import OPERATOR
-from app.sessions import live_test
+from app.db.database import Outage
+from app.sessions import live_test, transaction
 from app.sessions.batch import Batch
 from app.sessions.commands import Advance, Start
 from app.sessions.delivery import Delivery
@@ -81,6 +82,23 @@ def test_a_fault_in_one_test_costs_the_others_nothing(api, database_url, at_once
     assert isinstance(failed, ZeroDivisionError)
     assert first.item.position == last.item.position == 2
     assert [step.item.position for step in at_once(answers(steps))] == [2, 2, 2]
+    assert faults_in(database_url) == []
+
+
+def test_a_failed_commit_leaves_no_trace_when_another_worker_takes_its_revision(
+    api, database_url, at_once, monkeypatch
+):
+    def cut(*_):
+        raise Outage(None, None, OSError())
+
+    test_ids = [new_test(api)]
+    at_once(starts(test_ids))
+    with monkeypatch.context() as patch:
+        patch.setattr(transaction, "write_together", cut)
+        assert all(isinstance(each, Outage) for each in at_once(starts(test_ids * 3)))
+    api.start(*test_ids)
+    at_once(starts(test_ids))
+    assert api.exposure(*test_ids)["sessions_started"] == 3
     assert faults_in(database_url) == []
 
 
