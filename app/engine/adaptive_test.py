@@ -31,8 +31,9 @@ from app.engine.item import Item
 from app.engine.selection.picker import Picker
 from app.engine.strata import Strata
 
-# Picks are made this many at a time, which bounds memory and keeps the exposure they see fresh.
-_PICKS_AT_ONCE = 64
+# Picks are made a few at a time, so that the exposure they see is fresh and their merits, one for
+# each item, stay in the processor's cache.
+_PICKS_AT_ONCE, _MERITS_AT_ONCE = 64, 150_000
 
 
 @dataclass(frozen=True)
@@ -155,10 +156,11 @@ class AdaptiveTest:
         record_ended(exposure, self.design.exposure, items, len(self.bank))
 
     def _picks_at_once(self, exposure: Exposure) -> int:
+        most = max(min(_PICKS_AT_ONCE, _MERITS_AT_ONCE // len(self.bank)), 1)
         if self.design.selection.method != "balanced":
-            return _PICKS_AT_ONCE
+            return most
         # Its prices move with every pick while counts are small, and a group would herd.
-        return min(4 + int(exposure.served.mean()), _PICKS_AT_ONCE)
+        return min(4 + int(exposure.served.mean()), most)
 
     def _is_inside_passage(self, cohort: Cohort, row: int) -> bool:
         if not self.blueprint:

@@ -4,6 +4,7 @@ A family holds the parameters of its own items, and `items` indexes those. All o
 stay finite at any z: nothing takes the logarithm of a probability that may have underflowed.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,8 @@ from scipy.special import expit
 
 from app.engine.arrays import Floats, Ints
 from app.engine.item import Item
+
+Factor = tuple[Floats | float, Floats]
 
 _FLAT = 300.0
 """Beyond this logit L is flat in double precision, and the square of its odds is still finite."""
@@ -34,14 +37,29 @@ def _pair(first: Floats, second: Floats) -> Floats:
     return pair
 
 
-class Logistic:
+class Factored(ABC):
+    """A family whose probabilities are products of logistic functions."""
+
+    @abstractmethod
+    def factors(self, items: Ints, scores: Ints) -> tuple[Floats | float, list[Factor]]:
+        """log c, and each factor's sign and shift: P = c / Π (1 + exp(sign·z + shift))."""
+
+    def log_probability(self, items: Ints, scores: Ints, z: Floats) -> Floats:
+        logs, factors = self.factors(items, scores)
+        for sign, shift in factors:
+            logs = logs - _softplus(sign * z + shift)
+        return np.asarray(logs)
+
+
+class Logistic(Factored):
     """Rasch and 2PL: P(1) = L(z + d)."""
 
     def __init__(self, items: Sequence[Item]) -> None:
         self._intercept: Floats = np.array([item.intercepts[0] for item in items])
 
-    def log_probability(self, items: Ints, scores: Ints, z: Floats) -> Floats:
-        return -_softplus((1 - 2.0 * scores) * (z + self._intercept[items]))
+    def factors(self, items: Ints, scores: Ints) -> tuple[float, list[Factor]]:
+        sign = 1 - 2.0 * scores
+        return 0, [(sign, sign * self._intercept[items])]
 
     def derivatives(self, items: Ints, scores: Ints, z: Floats) -> Floats:
         sign = 2.0 * scores - 1
@@ -97,7 +115,7 @@ class Asymptotic:
         return odds
 
 
-class Graded:
+class Graded(Factored):
     """P(k) = L(z + d_k) − L(z + d_k+1) = L(z + d_k) · L(−z − d_k+1) · (1 − exp(d_k+1 − d_k)).
 
     The product loses no digits in the tails. d_0 is +∞, and d past the top score is −∞.
@@ -118,10 +136,9 @@ class Graded:
         )
         self._log_gap: Floats = np.log(np.where(real, self._gap, 1))
 
-    def log_probability(self, items: Ints, scores: Ints, z: Floats) -> Floats:
-        short = _softplus(-self._bounds[scores, items] - z)
-        passed = _softplus(z + self._bounds[scores + 1, items])
-        return self._log_gap[scores, items] - short - passed
+    def factors(self, items: Ints, scores: Ints) -> tuple[Floats, list[Factor]]:
+        short, passed = -self._bounds[scores, items], self._bounds[scores + 1, items]
+        return self._log_gap[scores, items], [(-1, short), (1, passed)]
 
     def derivatives(self, items: Ints, scores: Ints, z: Floats) -> Floats:
         short = expit(-self._bounds[scores, items] - z)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from app.engine.arrays import Floats, Ints
 from app.engine.item import Item
-from app.engine.models import Asymptotic, Family, Graded, PartialCredit, family_of
+from app.engine.models import Asymptotic, Factor, Factored, Family, Graded, PartialCredit, family_of
 
 
 class Parameters:
@@ -63,6 +63,11 @@ class Parameters:
 
     def log_probability(self, items: Ints, scores: Ints, z: Floats) -> Floats:
         return self._by_family(lambda family: family.log_probability, items, scores, z)
+
+    def factors(self, items: Ints, scores: Ints) -> tuple[Floats | float, list[Factor]] | None:
+        """As `Factored.factors`, for items of one family. None if it has no such form."""
+        family = self._families[self.family[items[0]]]
+        return family.factors(self._place[items], scores) if isinstance(family, Factored) else None
 
     def derivatives(self, items: Ints, scores: Ints, z: Floats) -> Floats:
         """The first and second derivatives of log P(score) in z, shaped (..., 2)."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from app.engine.arrays import Floats, Ints
 from app.engine.estimation.batches import Priors, Responses, chunks
-from app.engine.estimation.posterior import log_likelihood
+from app.engine.estimation.likelihood import log_likelihood
 from app.engine.estimation.rules import with_ones
 from app.engine.parameters import Parameters
 
@@ -47,7 +47,9 @@ class Lattice:
         items, scores = responses.items[given], responses.scores[given]
         if not self._table.size:
             slopes = self.parameters.slopes[items]
-            return log_likelihood(self.parameters, responses, slopes, self.nodes)
+            loadings = np.column_stack([slopes @ self.centre, slopes])
+            ones_and_offsets = self.products[: loadings.shape[1]]
+            return log_likelihood(self.parameters, responses, loadings, ones_and_offsets)
         rows = self._first_row[items] + scores
         if not self._filled[rows].all():
             self._fill(rows, items, scores)

@@ -1,44 +1,14 @@
 """The log posterior of each examinee, in coordinates where their prior is N(0, I)."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from app.engine.arrays import Bools, Floats, Ints
-from app.engine.estimation.batches import Priors, Responses, Rows, chunks
+from app.engine.estimation.batches import Priors, Responses, Rows
+from app.engine.estimation.likelihood import log_likelihood
 from app.engine.parameters import Parameters
-
-# A block of responses by nodes this large stays in the processor's cache.
-_BLOCK_RESPONSES, _BLOCK_SIZE = 128, 16_000
-
-
-def log_likelihood(
-    parameters: Parameters, responses: Responses, loadings: Floats, nodes: Floats
-) -> Floats:
-    """Σ_j log P(score_j | z = loadings_j · node), as (n, N).
-
-    `loadings` is (m, k), a row for each of the m responses that were given, and `nodes` is (k, N).
-    """
-    given = responses.scores >= 0
-    owners = given.nonzero()[0]
-    items, scores = responses.items[given][:, None], responses.scores[given][:, None]
-    total = np.zeros((len(given), nodes.shape[1]))
-    for block in _blocks(parameters.family[items[:, 0]]):
-        rows = np.unique(owners[block])
-        summing = (rows[:, None] == owners[block]).astype(float)
-        its_items, its_scores, its_loadings = items[block], scores[block], loadings[block]
-        for part in chunks(nodes.shape[1], len(block), _BLOCK_SIZE):
-            logs = parameters.log_probability(its_items, its_scores, its_loadings @ nodes[:, part])
-            total[rows, part] += summing @ logs
-    return total
-
-
-def _blocks(families: Ints) -> Iterator[Ints]:
-    for family in np.unique(families):
-        members = np.flatnonzero(families == family)
-        yield from (members[part] for part in chunks(len(members), 1, _BLOCK_RESPONSES))
 
 
 @dataclass(frozen=True)
