@@ -38,6 +38,7 @@ class Case:
     items: int = 480
     dimensions: int = 2
     tests: int = 1
+    banks: int = 1
     clients: int = 64
     design: Json = field(default_factory=dict)
     through_1edtech: bool = False
@@ -55,6 +56,7 @@ CASES = {
     "balanced": Case(design={"selection": {"method": "balanced"}}),
     "blueprint": Case(design={"blueprint": BLUEPRINT}),
     "200-tests": Case(tests=200, clients=200),
+    "200-banks": Case(tests=200, banks=200, clients=200),
     "1edtech": Case(through_1edtech=True),
 }
 
@@ -94,8 +96,11 @@ def run_case(name: str, yardstick: Server, rounds: int, seconds: float) -> None:
     case = CASES[name]
     with rig() as service:
         api, bank = service.api, drawn_bank(case.items, case.dimensions)
-        bank_id = api.bank(bank)
-        tests = [api.test(bank_id, seed=None, length=30, **case.design) for _ in range(case.tests)]
+        banks = [api.bank(bank, f"bank {n}") for n in range(case.banks)]
+        tests = [
+            api.test(banks[n % case.banks], seed=None, length=30, **case.design)
+            for n in range(case.tests)
+        ]
         if case.through_1edtech:
             tests = [section_for(api, test_id) for test_id in tests]
         kind = TaoExaminee if case.through_1edtech else Examinee
