@@ -1,4 +1,4 @@
-"""TestDesign's three example blueprints: violations, precision, exposure and CPU time per step.
+"""TestDesign's three example blueprints and a large drawn one: violations, precision and speed.
 
 OPENBLAS_NUM_THREADS=1 uv run python -m benchmarks.blueprints [EXAMINEES]
 """
@@ -6,8 +6,17 @@ OPENBLAS_NUM_THREADS=1 uv run python -m benchmarks.blueprints [EXAMINEES]
 import sys
 from time import process_time
 
+import numpy as np
+
 from app.simulation import adaptive_test
-from tests.blueprints import PUBLISHED, UNCONTROLLED, broken_rules, published_blueprint, run
+from tests.blueprints import (
+    PUBLISHED,
+    UNCONTROLLED,
+    bank_of,
+    broken_rules,
+    published_blueprint,
+    run,
+)
 
 
 def timed(bank, design, examinees, in_flight):
@@ -30,6 +39,29 @@ def report(label, bank, length, rules, design, examinees, in_flight=50):
     )
 
 
+def many_passages(count=1000):
+    """Each has 6 to 12 items. Twice as many items stand alone."""
+    rng = np.random.default_rng(count)
+    items = [
+        {
+            "TEXT": f"t{n}",
+            "GENRE": n % 3,
+            "DOK": int(rng.integers(3)),
+            "SKILL": int(rng.integers(5)),
+        }
+        for n in range(count)
+        for _ in range(rng.integers(6, 13))
+    ]
+    items += [{"DOK": n % 3, "SKILL": 5} for n in range(2 * count)]
+    rules = [
+        {"passages": "TEXT", "min": 6, "max": 7, "items": {"min": 4, "max": 6}},
+        {"count": "passages", "where": {"GENRE": 0}, "min": 1, "max": 2},
+        {"per": "SKILL", "min": 4, "max": 8},
+        {"where": {"DOK": 2}, "min": 8, "max": 14},
+    ]
+    return bank_of(items), 36, rules
+
+
 def main(examinees=1000):
     print(f"{'':24} violations  mean SE  max exposure  ms/step  × no blueprint")
     for name in PUBLISHED:
@@ -40,6 +72,7 @@ def main(examinees=1000):
         rules = [r for r in rules if "include" not in r and r.get("where") != {"STANDARD": [3]}]
         report(f"{name}, MSTR-IE", bank, length, rules, {}, examinees)
         report(f"{name}, all at once", bank, length, rules, {}, examinees, in_flight=examinees)
+    report("1,000 passages, MSTR-IE", *many_passages(), {}, examinees)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """CPU time per estimate, as the simulator and live delivery ask for it.
 
-OPENBLAS_NUM_THREADS=1 uv run python benchmarks/estimation.py
+OPENBLAS_NUM_THREADS=1 uv run python -m benchmarks.estimation
 """
 
 from time import process_time

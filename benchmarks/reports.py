@@ -7,6 +7,7 @@ While each report runs, an examinee answers an item every 10 ms on another test.
 """
 
 import argparse
+import subprocess
 import threading
 import time
 from collections.abc import Callable
@@ -103,7 +104,7 @@ def main() -> None:
 
     with (
         Postgres(durable=True) as postgres,
-        serving(postgres.url) as server,
+        serving(postgres.url, stderr=subprocess.DEVNULL) as server,
         httpx2.Client(base_url=server.url, trust_env=False, timeout=600) as http,
     ):
         api = Api(http, admin_key(postgres.url))

@@ -1,6 +1,6 @@
 """CPU time for one simulated step (select, answer, estimate), beside PyPI's mirt in the same run.
 
-uv run --group peers python benchmarks/simulation.py
+uv run --group peers python -m benchmarks.simulation
 """
 
 import time
