@@ -27,6 +27,10 @@ class Outage(exc.OperationalError):
     """The database is down, unreachable or too busy, so the same request may succeed later."""
 
 
+class LockTimeout(Outage):
+    """A lock stayed taken, and so nothing was committed."""
+
+
 OUTAGES = (Outage, exc.TimeoutError)
 
 
@@ -60,6 +64,10 @@ class Database:
         """
         return self._begin("long write" if long else "write")
 
+    def shared_write(self) -> AbstractContextManager[Connection]:
+        """A write that unrelated requests depend on, so it gives up on a lock almost at once."""
+        return self._begin("shared write")
+
     def _begin(self, purpose: Purpose) -> AbstractContextManager[Connection]:
         # Otherwise each request in a queue would wait out its own timeout, one after another.
         if time.monotonic() < self._resting_until:
@@ -72,6 +80,8 @@ class Database:
             self._resting_until = time.monotonic() + _REST_SECONDS
         if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
             context.is_disconnect = True  # after a failover, new connections find the primary
+        if isinstance(error, psycopg.errors.LockNotAvailable):
+            return LockTimeout(None, None, error)
         return Outage(None, None, error) if _is_outage(error) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -137,7 +147,7 @@ def _postgresql_engine(url: URL, timeout: float) -> Engine:
         purpose = _purpose_of(connection)
         watched.may_take_long = False
         connection.exec_driver_sql(watched.opening(purpose))
-        watched.may_take_long = purpose != "write"
+        watched.may_take_long = purpose in ("read", "long write")
 
     return engine
 

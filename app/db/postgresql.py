@@ -14,19 +14,20 @@ from psycopg.errors import LockNotAvailable, QueryCanceled
 
 T = TypeVar("T")
 
-Purpose = Literal["read", "write", "long write"]
+Purpose = Literal["read", "write", "shared write", "long write"]
 
 _STALL = "idle_in_transaction_session_timeout"
 # In multiples of the timeout. At 0.8, a server that can still speak gives up before the client.
 _LIMITS: dict[Purpose, dict[str, float]] = {
     "read": {"lock_timeout": 0.8},
     "write": {"statement_timeout": 0.8, _STALL: 4},
+    "shared write": {"lock_timeout": 0.02, "statement_timeout": 0.8, _STALL: 4},
     "long write": {"lock_timeout": 2, _STALL: 24},  # it computes between statements
 }
 
 # SQLSTATEs, whole or by class: the connection, resources, a shutdown or a statement's time limit,
-# the disk, a lock's time limit, an idle transaction's time limit, and a standby.
-_OUTAGE_STATES = ("08", "53", "57", "58", "55P03", "25P03", "25006")
+# the disk, an idle transaction's time limit, and a standby.
+_OUTAGE_STATES = ("08", "53", "57", "58", "25P03", "25006")
 _IS_AT_WORK = (
     "SELECT 1 FROM pg_stat_activity "
     "WHERE application_name = %s AND wait_event_type IS DISTINCT FROM 'Client'"

@@ -24,6 +24,7 @@ from app.settings import Settings
 MAX_HOURS = 6
 _PROGRESS_STEP = 0.001
 _LISTEN_SECONDS = 0.1
+_STOP_SECONDS = 25
 
 log = structlog.get_logger()
 
@@ -63,7 +64,8 @@ class Runner:
                 self._watch(claim, messages)
             except (EOFError, OSError):  # the process died
                 process.join(_LISTEN_SECONDS)
-                if process.exitcode == -signal.SIGTERM:  # with the whole service, most likely
+                # systemd signals every process at once, and the worker stops a little later.
+                if process.exitcode == -signal.SIGTERM and self._closing.wait(_STOP_SECONDS):
                     claim.release()
                 else:
                     log.error("simulation_interrupted", simulation=claim.job_id)

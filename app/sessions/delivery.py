@@ -23,6 +23,8 @@ from app.sessions.transaction import Outcomes, Work, commit_alone, commit_togeth
 
 MAX_BATCH = 256
 _TESTS_AT_ONCE = 32
+_SLOW_AT_ONCE = 3
+_WAITING_AT_ONCE = POOL_SIZE - _SLOW_AT_ONCE - 1
 _EXPIRED_AT_ONCE = 1000
 
 log = structlog.get_logger()
@@ -32,7 +34,8 @@ class Delivery:
     """Commands gather by test, and then the tests that are ready share a transaction.
 
     One shared transaction runs at a time, since threads lose more to the interpreter's lock than
-    they gain. A test that is slow, or that someone else has locked, runs apart from it.
+    they gain. A test that is slow, or that someone else has locked, runs apart from it, on
+    threads that are kept for each of those two cases.
     """
 
     def __init__(self, database: Database) -> None:
@@ -40,7 +43,8 @@ class Delivery:
         self._lanes: Lanes[Command, Step] = Lanes(self._run, MAX_BATCH)
         self._shared: Lanes[Work, Outcomes | None] = Lanes(self._run_together, _TESTS_AT_ONCE)
         self._threads = ThreadPoolExecutor(POOL_SIZE, thread_name_prefix="delivery")
-        self._spare_threads = asyncio.Semaphore(POOL_SIZE - 1)
+        self._slow_turns = asyncio.Semaphore(_SLOW_AT_ONCE)
+        self._waiting_turns = asyncio.Semaphore(_WAITING_AT_ONCE)
         self._live: LRUCache[str, LiveTest] = LRUCache(maxsize=512)
 
     async def submit(self, command: Command) -> Step:
@@ -79,24 +83,29 @@ class Delivery:
             stored = await to_thread.run_sync(open_test, self._database, test_id)
             test = self._live[test_id] = LiveTest(stored)
         work = Work(test, commands)
-        shared = None if test.is_slow else await self._shared.submit("all", work)
-        outcomes = shared or await self._run_alone(work)
+        outcomes = await self._run_if_free(work) or await self._run_when_free(work)
         return [
             outcome.step(test.engine, command.caller) if isinstance(outcome, Session) else outcome
             for command, outcome in zip(commands, outcomes, strict=True)
         ]
 
+    async def _run_if_free(self, work: Work) -> Outcomes | None:
+        if not work.test.is_slow:
+            return await self._shared.submit("all", work)
+        async with self._slow_turns:
+            return (await self._run_together("", [work]))[0]
+
     async def _run_together(self, _lane: str, works: list[Work]) -> list[Outcomes | None]:
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._threads, commit_together, self._database, works)
 
-    async def _run_alone(self, work: Work) -> Outcomes:
+    async def _run_when_free(self, work: Work) -> Outcomes:
         try:
-            await asyncio.wait_for(self._spare_threads.acquire(), self._database.timeout)
+            await asyncio.wait_for(self._waiting_turns.acquire(), self._database.timeout)
         except TimeoutError:
             raise Unavailable("The test is busy. Send the same request again shortly.") from None
         try:
             loop = asyncio.get_running_loop()
             return await loop.run_in_executor(self._threads, commit_alone, self._database, work)
         finally:
-            self._spare_threads.release()
+            self._waiting_turns.release()

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from app import clock
 from app.db.bulk import Write, read_by_id, write_together
-from app.db.database import OUTAGES, Database
+from app.db.database import OUTAGES, Database, LockTimeout
 from app.db.tables import sessions
 from app.designs.stored import Lock, lock_free_tests, lock_test
 from app.errors import Problem
@@ -29,14 +29,14 @@ class Work:
 def commit_together(database: Database, works: Sequence[Work]) -> list[Outcomes | None]:
     """Waits for no test's lock. None marks the work that was not done, for `commit_alone`."""
     try:
-        with database.write() as connection:
+        with database.shared_write() as connection:
             locks = lock_free_tests(connection, [work.test.id for work in works])
             done = _carry_out(connection, [work for work in works if work.test.id in locks], locks)
     except Exception as error:
         for work in works:
             work.test.forget()
-        if isinstance(error, OUTAGES):  # the commit may have gone through
-            raise
+        if isinstance(error, OUTAGES) and not isinstance(error, LockTimeout):
+            raise  # the commit may have gone through
         done = {}
     return [done.get(work.test.id) for work in works]
 
@@ -74,7 +74,7 @@ def _commit(database: Database, work: Work) -> Outcomes:
 def _carry_out(
     connection: Connection, works: Sequence[Work], locks: Mapping[str, Lock]
 ) -> dict[str, Outcomes]:
-    """One read and one write serve all the tests."""
+    """One read and one write serve all the tests that it reaches, which includes the first."""
     wanted = [
         each.session_id for work in works for each in work.commands if not isinstance(each, Start)
     ]
@@ -82,11 +82,13 @@ def _carry_out(
     outcomes: dict[str, Outcomes] = {}
     writes: list[Write] = []
     for work in works:
-        work.test.follow(connection, locks[work.test.id])
-        batch = Batch(connection, work.test, work.commands, found, clock.now())
         with work.test.timed():
+            work.test.follow(connection, locks[work.test.id])
+            batch = Batch(connection, work.test, work.commands, found, clock.now())
             outcomes[work.test.id] = batch.run()
         writes += batch.writes
+        if work.test.is_slow:
+            break  # the rest may be slow too, as after a withdrawal from their bank
     if writes:
         write_together(connection, writes)
     else:

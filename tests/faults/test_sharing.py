@@ -5,12 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from threading import Event
 
+import psycopg
 import pytest
 from sqlalchemy import event
 
 from app.access.roles import OPERATOR
 from app.db.database import Outage
-from app.sessions import live_test, transaction
+from app.sessions import delivery, live_test, transaction
 from app.sessions.batch import Batch
 from app.sessions.commands import Advance, Start
 from app.sessions.delivery import Delivery
@@ -26,14 +27,14 @@ from tests.support.api import item_ids
 def at_once(database, monkeypatch):
     """Submits commands in the same instant, and returns each one's step or error."""
     monkeypatch.setattr(live_test, "_SLOW_CPU_SECONDS", 60)
-    delivery = Delivery(database)
+    worker = Delivery(database)
 
     async def gather(commands):
-        return await asyncio.gather(*map(delivery.submit, commands), return_exceptions=True)
+        return await asyncio.gather(*map(worker.submit, commands), return_exceptions=True)
 
     with asyncio.Runner() as runner:
         yield lambda commands: runner.run(gather(commands))
-        runner.run(delivery.close())
+        runner.run(worker.close())
 
 
 def starts(test_ids, **options):
@@ -110,7 +111,9 @@ def test_one_idempotency_key_starts_one_of_two_tests(api, database_url, at_once)
     assert faults_in(database_url) == []
 
 
-def test_any_number_of_locked_tests_hold_up_no_other(site):
+@pytest.mark.parametrize("slow_above", [0, 60], ids=["slow", "quick"])
+def test_any_number_of_locked_tests_hold_up_no_other(site, monkeypatch, slow_above):
+    monkeypatch.setattr(live_test, "_SLOW_CPU_SECONDS", slow_above)
     with in_process(site.url, site.key, database_timeout_seconds=60) as api:
         free, *locked = (new_test(api) for _ in range(15))
         with ThreadPoolExecutor(len(locked)) as threads:
@@ -118,10 +121,37 @@ def test_any_number_of_locked_tests_hold_up_no_other(site):
                 for test_id in locked:
                     locks.enter_context(site.locking(test_id))
                 waiting = [threads.submit(api.start, test_id) for test_id in locked]
-                eventually(lambda: site.has_a_lock_wait() == 9)
+                eventually(lambda: site.has_a_lock_wait() == delivery._WAITING_AT_ONCE)
                 assert api.take(free)["status"] == "completed"
                 assert not any(start.done() for start in waiting)
             assert {start.result()["status"] for start in waiting} == {"active"}
+
+
+def test_a_start_that_waits_for_its_idempotency_key_holds_up_no_other_test(site):
+    with in_process(site.url, site.key, database_timeout_seconds=20) as api:
+        first, second, other = (new_test(api) for _ in range(3))
+        api.post("/sessions", {"test_id": first}, headers={"Idempotency-Key": "same"})
+        digest = site.scalar("SELECT idempotency_digest FROM sessions")
+        site.scalar("UPDATE sessions SET idempotency_digest = NULL RETURNING id")
+        with ThreadPoolExecutor(1) as thread, psycopg.connect(site.url) as frozen:
+            frozen.execute("UPDATE sessions SET idempotency_digest = %s", [digest])
+            body, once = {"test_id": second}, {"Idempotency-Key": "same"}
+            start = thread.submit(api.post, "/sessions", body, headers=once)
+            eventually(lambda: site.scalar("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+            assert api.take(other)["status"] == "completed"
+            assert not start.done()
+            frozen.rollback()
+            assert start.result()["status"] == "active"
+
+
+def test_those_behind_a_test_that_turns_out_slow_are_still_served(
+    api, database_url, at_once, monkeypatch
+):
+    test_ids = [new_test(api) for _ in range(4)]
+    steps = at_once(starts(test_ids))
+    monkeypatch.setattr(live_test, "_SLOW_CPU_SECONDS", 0)
+    assert [step.item.position for step in at_once(answers(steps))] == [2] * 4
+    assert faults_in(database_url) == []
 
 
 def test_a_test_that_has_been_slow_holds_up_no_other(site, monkeypatch):
