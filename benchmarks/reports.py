@@ -35,7 +35,7 @@ INSERT INTO steps (test_id, session_number, position, item_id, served_at, answer
 SELECT test_id, number, place, 'I' || item, started_at + place * interval '20.1 s',
        started_at + (place + 1) * interval '20.1 s', (scores ->> (place::int - 1))::int,
        CASE WHEN random() < 0.02 THEN '["stratum"]'::json END,
-       theta, '[0.3162277660,0.3162277660]', 'eap'
+       theta, '[0.31622776601683794,0.31622776601683794]', 'eap'
 FROM sessions, json_array_elements_text(items) WITH ORDINALITY AS shown (item, place);
 UPDATE item_exposure SET served = n, administered = n
 FROM (SELECT test_id AS test, item_id AS item, count(*) AS n FROM steps GROUP BY 1, 2) AS counts

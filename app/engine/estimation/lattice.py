@@ -1,5 +1,7 @@
 """Nodes that are the same for every examinee, so that a response's log-likelihood is looked up."""
 
+import mmap
+
 import numpy as np
 
 from app.engine.arrays import Floats, Ints
@@ -11,6 +13,15 @@ from app.engine.parameters import Parameters
 MAX_TABLE_BYTES = 64 * 2**20
 _LOWEST_LOG = -600.0
 """Weights are raised to this: exp is ten times slower when it underflows."""
+
+
+def _mapped(rows: int, columns: int) -> Floats:
+    """Memory that costs nothing until it is written, and that the system gets back when freed.
+
+    malloc would keep freed tables for each thread, which adds up to gigabytes over many banks.
+    """
+    pages = mmap.mmap(-1, max(8 * rows * columns, 1), access=mmap.ACCESS_COPY)
+    return np.ndarray((rows, columns), np.float64, pages)
 
 
 class Lattice:
@@ -34,7 +45,7 @@ class Lattice:
         rows = int(parameters.categories.sum())
         rows *= 8 * rows * self.size <= MAX_TABLE_BYTES
         self._first_row = parameters.categories.cumsum() - parameters.categories
-        self._table, self._filled = np.empty((rows, self.size)), np.zeros(rows, bool)
+        self._table, self._filled = _mapped(rows, self.size), np.zeros(rows, bool)
 
     @property
     def nbytes(self) -> int:
