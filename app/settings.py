@@ -8,6 +8,9 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.db.database import TIMEOUT_SECONDS
 
+STOP_SECONDS = 20
+"""How long requests in flight have to finish, since a stalled client must not hold up a stop."""
+
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="THETALINE_", env_ignore_empty=True)

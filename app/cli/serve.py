@@ -25,7 +25,7 @@ def serve(
     from app.cli.storage import migrated_database
     from app.demo import ensure_demo
     from app.monitoring import logs
-    from app.settings import Settings
+    from app.settings import STOP_SECONDS, Settings
 
     with migrated_database() as database:
         typer.echo(f"Database:  {database.description}")
@@ -56,6 +56,6 @@ def serve(
             access_log=False,  # a URL can hold an examinee's id
             backlog=8192,
             timeout_keep_alive=75,  # longer than the usual proxy's, so that the proxy closes first
-            timeout_graceful_shutdown=20,  # a stalled client must not hold up a stop
+            timeout_graceful_shutdown=STOP_SECONDS,
             timeout_worker_healthcheck=30,
         )

@@ -30,14 +30,15 @@ _LIMITS: dict[Purpose, dict[str, float]] = {
 _OUTAGE_STATES = ("08", "53", "57", "58", "25P03", "25006")
 _IS_AT_WORK = (
     "SELECT 1 FROM pg_stat_activity "
-    "WHERE application_name = %s AND wait_event_type IS DISTINCT FROM 'Client'"
+    "WHERE strpos(application_name, %s) > 0 AND wait_event_type IS DISTINCT FROM 'Client'"
 )
 
 # idle_in_transaction_session_timeout misses a client that stops in the middle of a statement.
 _END_STALLED_WRITERS = (
-    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
-    "WHERE datname = current_database() AND starts_with(application_name, %s) "
-    "AND wait_event_type = 'Client' AND state_change < now() - make_interval(secs => %s)"
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity, "
+    "unnest(%s::text[], %s::float8[]) AS stall (name, seconds) "
+    "WHERE datname = current_database() AND starts_with(application_name, name) "
+    "AND wait_event_type = 'Client' AND state_change < now() - make_interval(secs => seconds)"
 )
 
 
@@ -58,7 +59,6 @@ class WatchedConnection(psycopg.Connection[Any]):
     _timeout: float
     _parameters: dict[str, Any]
     _token: str
-    _name: str
 
     @classmethod
     def open(cls, timeout: float, **parameters: Any) -> Self:
@@ -70,11 +70,10 @@ class WatchedConnection(psycopg.Connection[Any]):
 
     def opening(self, purpose: Purpose) -> str:
         """The statements that begin a transaction, which travel as one."""
-        self._name = f"thetaline {purpose} {self._token}"
         limits = _LIMITS[purpose].items()
         settings = [f"{name} = {round(1000 * self._timeout * times)}" for name, times in limits]
         level = "REPEATABLE READ" if purpose == "read" else "READ COMMITTED"
-        settings += f"application_name = '{self._name}'", "TimeZone = 'UTC'"
+        settings += f"application_name = 'thetaline {purpose} {self._token}'", "TimeZone = 'UTC'"
         return "; SET LOCAL ".join([f"BEGIN ISOLATION LEVEL {level}", *settings])
 
     def wait(self, gen: PQGen[T], *args: Any, **options: Any) -> T:
@@ -84,10 +83,12 @@ class WatchedConnection(psycopg.Connection[Any]):
             self.close()
             raise
         except (QueryCanceled, LockNotAvailable):  # the first, most likely, for a lock too
-            for purpose, limits in _LIMITS.items():
-                if _STALL in limits:
-                    seconds = self._timeout * limits[_STALL]
-                    self._ask_apart(_END_STALLED_WRITERS, f"thetaline {purpose}", seconds)
+            stalls = {
+                f"thetaline {purpose}": float(self._timeout * limits[_STALL])
+                for purpose, limits in _LIMITS.items()
+                if _STALL in limits
+            }
+            self._ask_apart(_END_STALLED_WRITERS, list(stalls), list(stalls.values()))
             raise
 
     def _watching(self, exchange: PQGen[T]) -> PQGen[T]:
@@ -108,7 +109,7 @@ class WatchedConnection(psycopg.Connection[Any]):
             return result
 
     def _is_at_work(self) -> bool:
-        return self.may_take_long and self._ask_apart(_IS_AT_WORK, self._name)
+        return self.may_take_long and self._ask_apart(_IS_AT_WORK, self._token)
 
     def _ask_apart(self, query: str, *values: object) -> bool:
         """Whether the query finds a row, on a connection of its own."""

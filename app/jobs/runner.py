@@ -19,12 +19,11 @@ from app.jobs.queue import Claim, claim_next
 from app.jobs.work import Products
 from app.offload import yield_to_delivery
 from app.parentage import when_orphaned
-from app.settings import Settings
+from app.settings import STOP_SECONDS, Settings
 
 MAX_HOURS = 6
 _PROGRESS_STEP = 0.001
 _LISTEN_SECONDS = 0.1
-_STOP_SECONDS = 25
 
 log = structlog.get_logger()
 
@@ -65,7 +64,7 @@ class Runner:
             except (EOFError, OSError):  # the process died
                 process.join(_LISTEN_SECONDS)
                 # systemd signals every process at once, and the worker stops a little later.
-                if process.exitcode == -signal.SIGTERM and self._closing.wait(_STOP_SECONDS):
+                if process.exitcode == -signal.SIGTERM and self._closing.wait(STOP_SECONDS + 5):
                     claim.release()
                 else:
                     log.error("simulation_interrupted", simulation=claim.job_id)

@@ -26,7 +26,9 @@ class Erased:
 def erase_examinee(database: Database, caller: Caller, request: Erasure) -> Erased:
     theirs = sessions.c.examinee_id == request.examinee_id
     with database.write() as connection:
-        test_ids = sorted(set(connection.scalars(select(sessions.c.test_id).where(theirs))))
+        # In the database's order, as a withdrawal locks them, or the two could deadlock.
+        taken = select(sessions.c.test_id).where(theirs).distinct().order_by(sessions.c.test_id)
+        test_ids = connection.scalars(taken).all()
         for lock in (lock_rescores, lock_test):
             for test_id in test_ids:
                 lock(connection, test_id)

@@ -165,3 +165,12 @@ def test_a_read_only_database_is_unhealthy_until_it_takes_writes_again(site):
         assert refusal(api.request("GET", "/health"), 503)
         configure("off")
         eventually(lambda: api.request("GET", "/health").is_success)
+
+
+def test_times_are_in_utc_whatever_the_databases_zone(site):
+    with psycopg.connect(site.url, autocommit=True) as connection:
+        connection.execute(f"ALTER DATABASE {connection.info.dbname} SET timezone = 'Asia/Tokyo'")
+    with in_process(site.url, site.key) as api:
+        step = api.start(new_test(api))
+        assert step["expires_at"].endswith("+00:00")
+        assert api.get(f"/sessions/{step['id']}/next-item") == step
