@@ -33,6 +33,12 @@ def listeners(server):
     return [process for process in server.processes() if listens(process)]
 
 
+def freeze(process):
+    """On a busy machine, its threads can run on for long enough to commit after the signal."""
+    process.suspend()
+    eventually(lambda: process.status() == psutil.STATUS_STOPPED)
+
+
 @pytest.fixture
 def own():
     """Ends the processes that it is given, even those that have lost their parent."""
@@ -100,7 +106,7 @@ def test_a_frozen_service_holds_up_only_its_test_and_only_for_a_while(site, monk
     api = site.api(other)
     elsewhere = new_test(api)
     with site.load(frozen) as load:
-        site.proxy.spring(Trap((WRITES_A_STEP,), None, lambda _: frozen.process.suspend()))
+        site.proxy.spring(Trap((WRITES_A_STEP,), None, lambda _: freeze(frozen.process)))
 
         def start(test_id):
             return api.request("POST", "/sessions", json={"test_id": test_id}, headers=once)
